@@ -1,0 +1,161 @@
+#include "base/file.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <limits.h>
+#include <linux/openat2.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/io.h"
+
+FdPath fd_path(int fd) {
+    FdPath path;
+    snprintf(path.text, sizeof path.text, "/proc/self/fd/%d", fd);
+    return path;
+}
+
+char *path_join(const char *folder, const char *name) {
+    return string_format("%s%s%s", folder, *folder && *name && !ends_with(folder, "/") ? "/" : "", name);
+}
+
+const char *path_name(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+bool is_entry_name(const char *name) {
+    return *name && !equal(name, ".") && !equal(name, "..") && !strchr(name, '/') && strlen(name) <= NAME_MAX;
+}
+
+int open_folder(int at, const char *path) {
+    int fd = openat(at, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return fd < 0 ? fail_errno("cannot open the folder %s", path) : fd;
+}
+
+int open_beneath(int at, const char *path, int flags, mode_t mode) {
+    struct open_how how = {
+        .flags = (unsigned)(flags | O_CLOEXEC),
+        .mode = flags & O_CREAT ? mode : 0,
+        .resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS,
+    };
+    int fd = (int)syscall(SYS_openat2, at, *path ? path : ".", &how, sizeof how);
+    return fd < 0 ? fail_errno("cannot open %s", path) : fd;
+}
+
+int make_folder(int at, const char *path, mode_t mode) {
+    int fd = open_folder(at, path);
+    if (fd >= 0 || errno != ENOENT || !*path)
+        return fd;
+    AUTO_FREE char *prefix = string_copy(path);
+    for (char *end = prefix + 1;; end++) {
+        char next = *end;
+        if (next != '/' && next != 0)
+            continue;
+        *end = 0;
+        if (mkdirat(at, prefix, mode) < 0 && errno != EEXIST)
+            return fail_errno("cannot make the folder %s", prefix);
+        if (!next)
+            return open_folder(at, path);
+        *end = next;
+    }
+}
+
+int make_unnamed_file(int folder, uint64_t size) {
+    AUTO_CLOSE int fd = openat(folder, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+    if (fd < 0 || ftruncate(fd, (off_t)size) < 0)
+        return fail_errno("cannot make an unnamed file in the state folder");
+    return take_fd(&fd);
+}
+
+int make_memory_file(const char *label) {
+    int fd = memfd_create(label, MFD_CLOEXEC);
+    return fd < 0 ? fail_errno("cannot make a file in memory") : fd;
+}
+
+int read_file(int at, const char *path, Buffer *into, size_t limit) {
+    AUTO_CLOSE int fd = openat(at, path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    if (fd < 0)
+        return fail_errno("cannot read %s", path);
+    return read_to_end(fd, into, limit) < 0 ? fail_context("cannot read %s", path) : 0;
+}
+
+int read_file_beneath(int at, const char *path, Buffer *into, size_t limit) {
+    struct stat status;
+    AUTO_CLOSE int fd = open_beneath(at, path, O_RDONLY | O_NONBLOCK | O_NOCTTY, 0);
+    if (fd < 0)
+        return -1;
+    if (fstat(fd, &status) < 0 || !S_ISREG(status.st_mode)) {
+        errno = EINVAL;
+        return fail("%s is not a regular file", path);
+    }
+    return read_to_end(fd, into, limit) < 0 ? fail_context("cannot read %s", path) : 0;
+}
+
+int write_file(int at, const char *path, const char *text) {
+    AUTO_CLOSE int fd = openat(at, path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644);
+    if (fd < 0)
+        return fail_errno("cannot write %s", path);
+    return write_all(fd, text, strlen(text)) < 0 ? fail_context("cannot write %s", path) : 0;
+}
+
+int replace_file(int folder, const char *name, const void *bytes, size_t length, mode_t mode) {
+    uint64_t unique;
+    if (random_bytes(&unique, sizeof unique) < 0)
+        return -1;
+    AUTO_FREE char *draft = string_format(".%s.%llx", name, (unsigned long long)unique);
+    AUTO_CLOSE int fd = openat(folder, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+    if (fd < 0 || write_all(fd, bytes, length) < 0 || renameat(folder, draft, folder, name) < 0) {
+        fail_errno("cannot write %s", name);
+        unlinkat(folder, draft, 0);
+        return -1;
+    }
+    return 0;
+}
+
+int list_folder(int folder, Strings *names) {
+    if (lseek(folder, 0, SEEK_SET) < 0)
+        return fail_errno("cannot list a folder");
+    for (;;) {
+        _Alignas(struct dirent64) char records[16 * KIB];
+        ssize_t length = getdents64(folder, records, sizeof records);
+        if (length < 0)
+            return fail_errno("cannot list a folder");
+        if (length == 0)
+            break;
+        for (ssize_t at = 0; at < length;) {
+            const struct dirent64 *entry = (const struct dirent64 *)(records + at);
+            if (is_entry_name(entry->d_name))
+                strings_add(names, entry->d_name);
+            at += entry->d_reclen;
+        }
+    }
+    strings_sort(names);
+    return 0;
+}
+
+int remove_tree(int at, const char *name) {
+    if (unlinkat(at, name, 0) == 0 || errno == ENOENT)
+        return 0;
+    AUTO_STRINGS Strings names = {0};
+    AUTO_CLOSE int folder = open_beneath(at, name, O_RDONLY | O_DIRECTORY, 0);
+    if (folder < 0 || list_folder(folder, &names) < 0)
+        return errno == ENOENT ? 0 : fail_errno("cannot remove %s", name);
+    for (size_t i = 0; i < names.count; i++)
+        if (remove_tree(folder, names.items[i]) < 0)
+            return -1;
+    if (unlinkat(at, name, AT_REMOVEDIR) < 0 && errno != ENOENT)
+        return fail_errno("cannot remove %s", name);
+    return 0;
+}
+
+int lock_fd(int fd, int operation) {
+    while (flock(fd, operation) < 0)
+        if (errno != EINTR)
+            return fail_errno("cannot take a lock");
+    return 0;
+}

@@ -1,0 +1,57 @@
+#include "base/json.h"
+
+#include "base/error.h"
+#include "base/file.h"
+#include "base/text.h"
+
+json_t *json_text(const char *text) {
+    if (!text)
+        return json_null();
+    AUTO_FREE char *valid = text_utf8(text);
+    return json_string(valid);
+}
+
+json_t *json_texts(const Strings *list) {
+    json_t *array = json_array();
+    for (size_t i = 0; i < list->count; i++)
+        json_array_append_new(array, json_text(list->items[i]));
+    return array;
+}
+
+const char *json_get_text(const json_t *object, const char *key) {
+    const char *text = json_string_value(json_object_get(object, key));
+    return text ? text : "";
+}
+
+void json_render(const json_t *value, bool indent, Buffer *into) {
+    AUTO_FREE char *text = json_dumps(value, JSON_ENSURE_ASCII | (indent ? JSON_INDENT(2) : JSON_COMPACT));
+    if (!text)
+        abort();
+    buffer_printf(into, "%s\n", text);
+}
+
+int json_save(int folder, const char *name, const json_t *value, unsigned mode) {
+    AUTO_BUFFER Buffer text = {0};
+    json_render(value, true, &text);
+    return replace_file(folder, name, text.data, text.length, mode);
+}
+
+json_t *json_parse_versioned(const Buffer *text, const char *what, int version) {
+    json_error_t error;
+    AUTO_JSON json_t *document = json_loadb(buffer_text(text), text->length, JSON_REJECT_DUPLICATES, &error);
+    json_int_t found = json_integer_value(json_object_get(document, "version"));
+    if (!document)
+        fail("%s is damaged: %s", what, error.text);
+    else if (found < 1)
+        fail("%s is damaged: it has no version", what);
+    else if (found > version)
+        fail("%s has format version %lld, which needs a newer Cordon", what, found);
+    else
+        return TAKE(document);
+    return NULL;
+}
+
+json_t *json_read_versioned(int folder, const char *name, int version) {
+    AUTO_BUFFER Buffer text = {0};
+    return read_file(folder, name, &text, MIB) < 0 ? NULL : json_parse_versioned(&text, name, version);
+}

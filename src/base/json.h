@@ -1,0 +1,21 @@
+/* What Cordon adds to Jansson: cleanup, text that may not be UTF-8, and versioned documents. */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/buffer.h"
+
+#define AUTO_JSON CLEANUP(json_decrefp)
+
+/* Stray bytes are spelled \xNN. NULL becomes null. */
+json_t *json_text(const char *text);
+json_t *json_texts(const Strings *list);
+/* The string under `key`, or "". */
+const char *json_get_text(const json_t *object, const char *key);
+
+/* Appends the value and a newline. The output is ASCII, so it is safe on a terminal too. */
+void json_render(const json_t *value, bool indent, Buffer *into);
+int json_save(int folder, const char *name, const json_t *value, unsigned mode);
+/* Parses an object whose "version" is at most `version`; `what` names it in a failure. */
+json_t *json_parse_versioned(const Buffer *text, const char *what, int version);
+json_t *json_read_versioned(int folder, const char *name, int version);

@@ -1,0 +1,99 @@
+/* What the host and the guest say to each other on the channel, besides the streams' bytes (wire/mux.h).
+ *
+ * The host asks and the guest answers. Only the host opens streams. Both sides come from one build, because
+ * cordon-guest is part of every template's key, so the protocol has no versions. */
+#pragma once
+
+#include "base/buffer.h"
+
+#define WORKLOAD_USER 1000
+#define WORKSPACE_PATH "/workspace"
+
+/* The workspace's drive is a sparse file of one fixed size, so that it can be filled after the VM was
+ * restored. The guest tells it from the root drive by this size. */
+#define WORKSPACE_DRIVE_SIZE (256 * GIB)
+
+/* The one thing that a guest sends while it boots. The host compares it as bytes, and then takes the
+ * snapshot. */
+#define BOOT_DONE "cordon-guest is ready\n"
+/* On the kernel's command line: send BOOT_DONE as soon as the channel is up, to show that this machine runs.
+ */
+#define BOOT_PROBE_ONLY "CORDON_PROBE"
+
+/* In the initramfs: the modules in the order to load them, and the blocks of the empty scratch filesystem as
+ * records of u64 offset and a blob. */
+#define INITRAMFS_MODULES "modules"
+#define INITRAMFS_SCRATCH_SEED "scratch-seed"
+
+/* In the workspace's .git: a line "^ID" for each commit that a ref named when it came in. */
+#define BASE_COMMITS_FILE "cordon-base"
+
+#define ENTROPY_SIZE 64
+
+typedef enum Request {
+    REQUEST_WAKE = 1, /* ENTROPY_SIZE bytes, u64 nanoseconds since 1970. Always first. */
+    REQUEST_BIND,     /* string sandbox id, u8 has a workspace, u8 root, u32 process limit -> REPORT_BOUND */
+    REQUEST_EXEC,     /* u32 command id, Command -> REPORT_EXITED */
+    REQUEST_SIGNAL,   /* u32 command id, u8 signal. SIGKILL goes to all its descendants. */
+    REQUEST_RESIZE,   /* u32 command id, u16 rows, u16 columns */
+    REQUEST_FILES,    /* u32 stream id, u8 with the workload's rights: serves wire/files.h on that stream */
+    REQUEST_STOP,     /* ends every process of the workload -> REPORT_STOPPED */
+    REQUEST_PING,     /* -> REPORT_PONG */
+} Request;
+
+typedef enum Report {
+    REPORT_BOUND = 1,
+    REPORT_STARTED, /* u32 command id; only for a detached command */
+    REPORT_EXITED,  /* Exit */
+    REPORT_STOPPED, /* u8 nothing in the workspace was touched, u8 the limits that were ever hit */
+    REPORT_PONG,
+    REPORT_FATAL, /* string: why the guest cannot go on */
+} Report;
+
+/* A command's streams are numbered from its id. With a terminal, stderr is empty. */
+enum { STREAM_STDIN, STREAM_STDOUT, STREAM_STDERR, STREAMS_PER_COMMAND };
+
+#define COMMAND_MAX_SIZE (160 * KIB)
+#define COMMANDS_AT_ONCE 128
+
+typedef struct Command {
+    Strings arguments;
+    Strings environment; /* NAME=VALUE; a later one wins */
+    char *folder;        /* relative to the workspace */
+    bool terminal;
+    bool detached; /* has no streams */
+    uint16_t rows, columns;
+} Command;
+
+#define AUTO_COMMAND CLEANUP(command_free)
+void command_free(Command *command);
+void put_command(Buffer *buffer, const Command *command);
+void get_command(Reader *reader, Command *command);
+
+typedef enum Limit {
+    LIMIT_MEMORY = 1,
+    LIMIT_PROCESSES = 2,
+    LIMIT_DISK = 4,
+    LIMIT_ALL = 7,
+} Limit;
+
+/* Why a command never started. The host words the message; the guest only picks the case. */
+typedef enum StartProblem {
+    START_FINE,
+    START_NO_PROGRAM,
+    START_NO_FOLDER,
+    START_NO_RESOURCES,
+} StartProblem;
+
+typedef struct Exit {
+    uint32_t command;
+    uint8_t status;  /* as a shell gives it: 128 + N after signal N */
+    uint8_t signal;  /* 0 unless a signal ended it */
+    uint8_t limits;  /* those that the sandbox ran into meanwhile */
+    uint8_t problem; /* a StartProblem */
+    uint8_t cause;   /* its errno */
+} Exit;
+
+void put_exit(Buffer *buffer, const Exit *ending);
+/* Marks the reader if the values cannot be true. */
+void get_exit(Reader *reader, Exit *ending);
