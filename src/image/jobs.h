@@ -1,0 +1,25 @@
+/* The jobs of cordon-image, the worker that reads archives. None of them can name a file. */
+#pragma once
+
+#include "base/worker.h"
+
+#define IMAGE_WORKER "cordon-image"
+
+#define IMAGE_MANIFEST "image.json"
+#define IMAGE_ROOT "rootfs.erofs"
+#define IMAGE_KERNEL "kernel.tar"
+#define IMAGE_MAX_SIZE (64 * GIB)
+#define DIGEST_LENGTH 64
+
+/* A job that writes an image's root and kernel replies with their SHA-256 digests, as two strings. */
+enum {
+    IMAGE_CONVERT = MESSAGE_FIRST_OWN, /* descriptors: bootstrap.sh's output -> root, kernel */
+    IMAGE_EXPORT,                      /* manifest, root, kernel -> archive */
+    IMAGE_IMPORT,                      /* archive -> manifest, root, kernel */
+    IMAGE_BOOT_FILES,                  /* kernel, cordon-guest, empty filesystem -> ELF kernel, initramfs */
+};
+
+int job_convert(Message *request, Buffer *reply);
+int job_export(Message *request, Buffer *reply);
+int job_import(Message *request, Buffer *reply);
+int job_boot_files(Message *request, Buffer *reply);

@@ -1,0 +1,128 @@
+#include "store/state.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/io.h"
+#include "base/text.h"
+
+static char *choose_path(void) {
+    const char *own = getenv("CORDON_HOME"), *xdg = getenv("XDG_STATE_HOME"), *home = getenv("HOME");
+    if (own && *own)
+        return string_copy(own);
+    if (xdg && *xdg == '/')
+        return path_join(xdg, "cordon");
+    if (home && *home == '/')
+        return path_join(home, ".local/state/cordon");
+    fail("there is no place for Cordon's state: set HOME or CORDON_HOME");
+    return NULL;
+}
+
+static void sweep(const State *state, const char *area_name) {
+    AUTO_STRINGS Strings names = {0};
+    AUTO_CLOSE int area = open_folder(state->fd, area_name);
+    if (area < 0 || list_folder(area, &names) < 0)
+        return;
+    for (size_t i = 0; i < names.count; i++) {
+        /* CORDON_HOME may have been pointed at a folder that holds something else. */
+        if (!text_is_hex(names.items[i], CLAIM_NAME_LENGTH))
+            continue;
+        AUTO_CLOSE int fd = open_beneath(area, names.items[i], O_RDONLY | O_DIRECTORY, 0);
+        if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0)
+            remove_tree(area, names.items[i]);
+    }
+}
+
+int state_open(State *state) {
+    struct stat status;
+    AUTO_FREE char *path = choose_path();
+    if (!path)
+        return -1;
+    AUTO_CLOSE int fd = make_folder(AT_FDCWD, path, 0700);
+    AUTO_FREE char *absolute = fd < 0 ? NULL : realpath(path, NULL);
+    if (!absolute || fstat(fd, &status) < 0)
+        return fail_errno("cannot use %s as the state folder (set CORDON_HOME to choose another)", path);
+    if (status.st_uid != geteuid() || status.st_mode & S_IWOTH)
+        return fail("the state folder %s must belong to you, and others must not be able to write to it",
+                    path);
+    *state = (State){.path = TAKE(absolute), .fd = take_fd(&fd)};
+    sweep(state, AREA_SANDBOXES);
+    sweep(state, AREA_DRAFTS);
+    return 0;
+}
+
+void state_close(State *state) {
+    if (state->path)
+        close_fd(&state->fd);
+    string_set(&state->path, NULL);
+}
+
+int state_area(const State *state, const char *area) {
+    int fd = make_folder(state->fd, area, 0700);
+    return fd < 0 ? fail_context("in the state folder %s", state->path) : fd;
+}
+
+int claim_new(const State *state, const char *area_name, Claim *claim) {
+    AUTO_CLOSE int area = state_area(state, area_name);
+    if (area < 0)
+        return -1;
+    for (;;) {
+        uint8_t random[CLAIM_NAME_LENGTH / 2];
+        char name[sizeof claim->name];
+        struct stat status;
+        if (random_bytes(random, sizeof random) < 0)
+            return -1;
+        text_hex(name, random, sizeof random);
+        if (mkdirat(area, name, 0700) < 0)
+            return fail_errno("cannot make a folder in %s/%s", state->path, area_name);
+        AUTO_CLOSE int fd = open_folder(area, name);
+        if (fd < 0 ? errno != ENOENT : lock_fd(fd, LOCK_EX) < 0)
+            return -1;
+        /* A sweep may have come between making it and locking it. */
+        if (fd >= 0 && fstatat(area, name, &status, 0) == 0) {
+            memcpy(claim->name, name, sizeof name);
+            claim->area = take_fd(&area);
+            claim->fd = take_fd(&fd);
+            return 0;
+        }
+    }
+}
+
+void claim_release(Claim *claim) {
+    if (!*claim->name)
+        return;
+    int saved = errno;
+    remove_tree(claim->area, claim->name);
+    close_fd(&claim->fd);
+    close_fd(&claim->area);
+    *claim->name = 0;
+    errno = saved;
+}
+
+int claim_publish(Claim *claim, int folder, const char *name) {
+    AUTO_STRINGS Strings files = {0};
+    if (list_folder(claim->fd, &files) < 0)
+        return -1;
+    for (size_t i = 0; i < files.count; i++) {
+        AUTO_CLOSE int fd = openat(claim->fd, files.items[i], O_RDONLY | O_CLOEXEC);
+        if (fd < 0 || fsync(fd) < 0)
+            return fail_errno("cannot save %s", files.items[i]);
+    }
+    if (fsync(claim->fd) < 0 ||
+        (renameat(claim->area, claim->name, folder, name) < 0 && errno != ENOTEMPTY && errno != EEXIST))
+        return fail_errno("cannot save %s", name);
+    claim_release(claim);
+    return 0;
+}
+
+int state_discard(const State *state, int folder, const char *name) {
+    AUTO_CLAIM Claim bin = {0};
+    if (claim_new(state, AREA_DRAFTS, &bin) < 0)
+        return -1;
+    return renameat(folder, name, bin.fd, "discarded") < 0 && errno != ENOENT
+               ? fail_errno("cannot remove %s", name)
+               : 0;
+}

@@ -1,0 +1,45 @@
+/* The state folder, and claims: folders in it that last only as long as the process that holds them.
+ *
+ * A claim is held by flock(), which the kernel drops however the holder ends. So there is no list of live
+ * things that could go stale: whatever nobody holds is left over, and the next command removes it. */
+#pragma once
+
+#include "base/file.h"
+
+#define AREA_SANDBOXES "sandboxes" /* claims */
+#define AREA_DRAFTS "drafts"       /* claims */
+#define AREA_IMAGES "images"
+#define AREA_IMAGE_NAMES "image-names"
+#define AREA_TEMPLATES "templates"
+#define AREA_BUNDLES "bundles"
+
+#define CLAIM_NAME_LENGTH 12
+
+typedef struct State {
+    char *path; /* absolute; NULL until opened */
+    int fd;
+} State;
+
+#define AUTO_STATE CLEANUP(state_close)
+
+/* $CORDON_HOME, or else cordon in the XDG state folder. Makes it if need be, and sweeps it. */
+int state_open(State *state);
+void state_close(State *state);
+/* Makes the area if need be. */
+int state_area(const State *state, const char *area);
+
+typedef struct Claim {
+    char name[CLAIM_NAME_LENGTH + 1]; /* random hex digits; "" if nothing is held */
+    int area, fd;
+} Claim;
+
+#define AUTO_CLAIM CLEANUP(claim_release)
+
+int claim_new(const State *state, const char *area, Claim *claim);
+/* Removes the folder with all that is in it. */
+void claim_release(Claim *claim);
+/* Syncs the claim's files and moves it to `name` in `folder` for good. If that exists, the claim is dropped.
+ */
+int claim_publish(Claim *claim, int folder, const char *name);
+/* Takes `name` out of `folder` in one step, and then removes it. */
+int state_discard(const State *state, int folder, const char *name);
