@@ -1,0 +1,74 @@
+cmake_minimum_required(VERSION 3.22)
+project(cordon VERSION 0.1.0 LANGUAGES C)
+
+option(CORDON_WERROR "Treat warnings as errors" OFF)
+option(CORDON_UNIT_TESTS "Build only the unit tests, under ASan and UBSan" OFF)
+
+if(NOT CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  message(FATAL_ERROR "Cordon runs only on x86-64 Linux.")
+endif()
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "" FORCE)
+endif()
+set(CMAKE_C_STANDARD 17)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+include_directories(src .)
+add_compile_definitions(_GNU_SOURCE CORDON_VERSION="${PROJECT_VERSION}")
+add_compile_options(
+  -Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers -Wshadow -Wconversion -Wformat=2 -Wvla
+  -Wmissing-prototypes $<$<BOOL:${CORDON_WERROR}>:-Werror>
+  -fPIE -fstack-protector-strong -fstack-clash-protection -ffunction-sections -fdata-sections)
+add_link_options(LINKER:-z,relro,-z,now,--as-needed,--gc-sections)
+if(CORDON_UNIT_TESTS)
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=address,undefined)
+else()
+  add_compile_options(-U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2)
+endif()
+
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET
+  libevent_core jansson yaml-0.1 libsodium libseccomp libarchive libzstd libgit2)
+
+# One archive: each program takes only the objects, and so the libraries, that it uses.
+file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.c)
+list(FILTER library_sources EXCLUDE REGEX "/src/(cli/[^/]*|sandbox/supervisor/[^/]*|[a-z]*/[a-z]*_main\\.c)$")
+add_library(core STATIC ${library_sources})
+target_include_directories(core SYSTEM PUBLIC ${LIBRARIES_INCLUDE_DIRS})
+
+if(CORDON_UNIT_TESTS)
+  enable_testing()
+  file(GLOB unit_tests CONFIGURE_DEPENDS tests/unit/test_*.c)
+  foreach(source ${unit_tests})
+    get_filename_component(name ${source} NAME_WE)
+    add_executable(${name} ${source})
+    target_link_libraries(${name} core PkgConfig::LIBRARIES cmocka)
+    add_test(NAME ${name} COMMAND ${name})
+  endforeach()
+  return()
+endif()
+
+function(add_program name folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${ARGN})
+  add_executable(${name} ${sources})
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/${folder})
+  target_link_libraries(${name} core PkgConfig::LIBRARIES -pie)
+endfunction()
+
+add_program(cordon . src/cli/*.c)
+add_program(cordon-supervisor libexec src/sandbox/supervisor/*.c)
+add_program(cordon-channel libexec src/sandbox/channel_main.c)
+add_program(cordon-image libexec src/image/worker_main.c)
+add_program(cordon-workspace libexec src/workspace/worker_main.c)
+configure_file(src/image/bootstrap.sh libexec/cordon-bootstrap COPYONLY)
+
+file(GLOB guest_sources CONFIGURE_DEPENDS guest/*.c)
+add_executable(cordon-guest ${guest_sources})
+set_target_properties(cordon-guest PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/libexec)
+target_link_libraries(cordon-guest core event_core seccomp -static-pie)
+# libevent refers to resolver functions that the guest never calls, and that a static glibc warns about.
+foreach(unused getaddrinfo getprotobynumber getservbyname)
+  target_link_options(cordon-guest PRIVATE LINKER:--wrap=${unused},--defsym=__wrap_${unused}=abort)
+endforeach()
+target_link_options(cordon-guest PRIVATE LINKER:--strip-debug)

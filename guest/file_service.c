@@ -1,0 +1,200 @@
+#include "guest/file_service.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "base/process.h"
+#include "guest/boot.h"
+#include "guest/commands.h"
+#include "guest/workload.h"
+#include "wire/files.h"
+
+/* Each handler returns 0 or an errno for the host. A stream that breaks ends the process. */
+typedef struct Service {
+    Records records;
+    int changes;
+} Service;
+
+static void send_record(Service *service, FilesRecord type, const void *body, size_t length) {
+    if (records_send(&service->records, type, body, length) < 0)
+        _exit(1);
+}
+
+static bool is_replaced(int folder, const char *name) {
+    AUTO_CLOSE int fd = open_beneath(folder, name, O_RDONLY | O_DIRECTORY, 0);
+    char opaque = 0;
+    return fgetxattr(fd, "trusted.overlay.redirect", NULL, 0) > 0 ||
+           (fgetxattr(fd, "trusted.overlay.opaque", &opaque, 1) == 1 && opaque == 'y');
+}
+
+static int send_entry(Service *service, int folder, const char *path, const char *name, int flags,
+                      bool layer) {
+    AUTO_BUFFER Buffer body = {0};
+    char target[PATH_MAX] = "";
+    struct stat status;
+    if (fstatat(folder, path, &status, flags) < 0 ||
+        (S_ISLNK(status.st_mode) && readlinkat(folder, path, target, sizeof target - 1) < 0))
+        return errno;
+    Entry entry = {.name = name,
+                   .target = target,
+                   .kind = ENTRY_OTHER,
+                   .mode = status.st_mode,
+                   .size = (uint64_t)status.st_size};
+    if (S_ISREG(status.st_mode))
+        entry.kind = ENTRY_FILE;
+    else if (S_ISLNK(status.st_mode))
+        entry.kind = ENTRY_LINK;
+    else if (S_ISDIR(status.st_mode))
+        entry.kind = layer && is_replaced(folder, path) ? ENTRY_REPLACED_FOLDER : ENTRY_FOLDER;
+    else if (layer && S_ISCHR(status.st_mode) && status.st_rdev == 0)
+        entry.kind = ENTRY_REMOVED;
+    put_entry(&body, &entry);
+    send_record(service, FILES_ENTRY, body.data, body.length);
+    return 0;
+}
+
+static int list(Service *service, int at, const char *path, bool layer) {
+    AUTO_STRINGS Strings names = {0};
+    AUTO_CLOSE int folder = open_folder(at, *path ? path : ".");
+    if (folder < 0 || list_folder(folder, &names) < 0)
+        return errno;
+    for (size_t i = 0; i < names.count; i++) {
+        int error = send_entry(service, folder, names.items[i], names.items[i], AT_SYMLINK_NOFOLLOW, layer);
+        /* A running workload may remove what was just listed. */
+        if (error && error != ENOENT)
+            return error;
+    }
+    return 0;
+}
+
+static int send_all(Service *service, int fd) {
+    static uint8_t chunk[FILES_CHUNK];
+    for (ssize_t count; (count = read(fd, chunk, sizeof chunk)) != 0;) {
+        if (count < 0)
+            return errno;
+        send_record(service, FILES_DATA, chunk, (size_t)count);
+    }
+    return 0;
+}
+
+static int check_regular(int fd) {
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return errno;
+    return S_ISREG(status.st_mode) ? 0 : EINVAL;
+}
+
+static int send_file(Service *service, const char *path) {
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    int error = check_regular(fd);
+    return error ? error : send_all(service, fd);
+}
+
+static int receive_file(Service *service, const char *path, mode_t mode) {
+    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_NONBLOCK | O_NOCTTY | O_CLOEXEC, mode);
+    int error = check_regular(fd);
+    if (!error)
+        fchmod(fd, mode);
+    for (Reader body;;) {
+        int type = records_receive(&service->records, &body);
+        if (type == FILES_DONE)
+            return error;
+        if (type != FILES_DATA)
+            _exit(1);
+        if (!error && write_all(fd, body.next, body.left) < 0)
+            error = errno;
+    }
+}
+
+static int make_link(const char *path, const char *target) {
+    return (unlink(path) < 0 && errno != ENOENT) || symlink(target, path) < 0 ? errno : 0;
+}
+
+static int make_one_folder(const char *path, mode_t mode) {
+    struct stat status;
+    if (mkdir(path, mode | S_IRWXU) == 0)
+        return 0;
+    int error = errno;
+    return error == EEXIST && stat(path, &status) == 0 && S_ISDIR(status.st_mode) ? 0 : error;
+}
+
+/* The repository's configuration can make git run anything, so it runs as the workload's user. */
+static int send_commits(Service *service) {
+    AUTO_COMMAND Command git = {0};
+    AUTO_CLOSE int output = -1;
+    AUTO_CLOSE int input = -1;
+    int status;
+    STRINGS_ADD(&git.arguments, "sh", "-c",
+                "new() { cat .git/" BASE_COMMITS_FILE
+                " 2>/dev/null | git \"$@\" --branches --tags HEAD --stdin; }\n"
+                "git rev-parse -q --verify HEAD >/dev/null || exit 0\n"
+                "first=$(new rev-list -1) || exit\n"
+                "[ -z \"$first\" ] || new bundle create -q -");
+    if (make_pipe(&output, &input) < 0)
+        return errno;
+    pid_t pid = fork();
+    if (pid == 0) {
+        if (process_reset((int[]){-1, input}, 2, NULL) == 0)
+            command_become(&git);
+        _exit(126);
+    }
+    if (pid < 0)
+        return errno;
+    close_fd(&input);
+    int error = send_all(service, output);
+    return waitpid(pid, &status, 0) < 0 || status != 0 ? EIO : error;
+}
+
+static int answer(Service *service, int type, Reader *request) {
+    if (type == FILES_COMMITS)
+        return send_commits(service);
+    AUTO_FREE char *path = string_copy(get_string(request));
+    switch (type) {
+    case FILES_STAT:
+        return send_entry(service, AT_FDCWD, path, "entry", get_u8(request) ? 0 : AT_SYMLINK_NOFOLLOW, false);
+    case FILES_LIST:
+        return list(service, AT_FDCWD, path, false);
+    case FILES_LIST_TOUCHED:
+        return list(service, service->changes, path, true);
+    case FILES_READ:
+        return send_file(service, path);
+    case FILES_WRITE:
+        return receive_file(service, path, get_u32(request));
+    case FILES_MAKE_FOLDER:
+        return make_one_folder(path, get_u32(request));
+    case FILES_MAKE_LINK:
+        return make_link(path, get_string(request));
+    default:
+        return ENOSYS;
+    }
+}
+
+__attribute__((noreturn)) static void serve(int fd, bool as_workload) {
+    Service service = {.records.fd = fd, .changes = as_workload ? -1 : open_folder(AT_FDCWD, CHANGES_FOLDER)};
+    if (chdir(WORKSPACE_PATH) < 0 || (as_workload && workload_become() < 0))
+        _exit(1);
+    for (Reader request;;) {
+        int type = records_receive(&service.records, &request);
+        if (type < 0 || records_send_done(&service.records, answer(&service, type, &request)) < 0)
+            _exit(0);
+    }
+}
+
+int file_service_start(Mux *mux, uint32_t stream, bool as_workload) {
+    AUTO_CLOSE int ours = -1;
+    AUTO_CLOSE int theirs = -1;
+    /* If this fails, the host sees the stream end at once. */
+    if (socket_pair(SOCK_STREAM, &ours, &theirs) == 0 && fork() == 0) {
+        /* Holding another stream's descriptor would keep that stream from ending. */
+        if (dup2(theirs, 3) < 0 || close_range(4, ~0U, 0) < 0)
+            _exit(1);
+        serve(3, as_workload);
+    }
+    return mux_attach(mux, stream, take_fd(&ours), MUX_SEND | MUX_RECEIVE);
+}

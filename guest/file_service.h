@@ -1,0 +1,6 @@
+/* The guest's side of wire/files.h. It runs in a process of its own, so a slow disk never holds up PID 1. */
+#pragma once
+
+#include "wire/mux.h"
+
+int file_service_start(Mux *mux, uint32_t stream, bool as_workload);

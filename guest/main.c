@@ -1,0 +1,201 @@
+/* cordon-guest: the guest's PID 1. It boots, waits to be snapshotted, and in each restored copy answers the
+ * host's requests (wire/protocol.h). */
+#include <errno.h>
+#include <linux/random.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "base/io.h"
+#include "guest/commands.h"
+#include "guest/file_service.h"
+#include "guest/root.h"
+#include "guest/scratch.h"
+#include "guest/warm_up.h"
+#include "guest/workload.h"
+
+#define CHANNEL_PATH "dev/vport0p1"
+
+static struct {
+    Drives drives;
+    Mux *mux;
+    struct event_base *loop;
+    struct event *disk_watch;
+    int random, changes;
+    LimitCounts limits;
+} guest;
+
+static void report_fatal(void) {
+    AUTO_BUFFER Buffer body = {0};
+    put_string(&body, failure());
+    mux_send(guest.mux, REPORT_FATAL, &body);
+}
+
+/* Every copy of a template wakes with the same generator state and the same time. */
+static int wake(Reader *body) {
+    struct {
+        int bits, size;
+        uint8_t bytes[ENTROPY_SIZE];
+    } entropy = {8 * ENTROPY_SIZE, ENTROPY_SIZE, {0}};
+    const uint8_t *bytes = get_bytes(body, ENTROPY_SIZE);
+    uint64_t now = get_u64(body);
+    if (reader_end(body, "request") < 0)
+        return -1;
+    memcpy(entropy.bytes, bytes, ENTROPY_SIZE);
+    if (ioctl(guest.random, RNDADDENTROPY, &entropy) < 0 || ioctl(guest.random, RNDRESEEDCRNG) < 0)
+        return fail_errno("cannot reseed the random number generator");
+    if (clock_settime(CLOCK_REALTIME,
+                      &(struct timespec){(time_t)(now / 1000000000), (long)(now % 1000000000)}) < 0)
+        return fail_errno("cannot set the clock");
+    return scratch_encrypt();
+}
+
+static int bind_sandbox(Reader *body) {
+    const char *sandbox = get_string(body);
+    bool has_workspace = get_u8(body), root = get_u8(body);
+    if (workload_bind(sandbox, root, get_u32(body)) < 0 ||
+        (has_workspace && root_mount_workspace(&guest.drives) < 0))
+        return -1;
+    mux_send(guest.mux, REPORT_BOUND, NULL);
+    return 0;
+}
+
+static int execute(Reader *body) {
+    AUTO_COMMAND Command command = {0};
+    uint32_t id = get_u32(body);
+    get_command(body, &command);
+    if (reader_end(body, "command") < 0)
+        return -1;
+    event_add(guest.disk_watch, &(struct timeval){.tv_sec = 1});
+    return commands_start(guest.loop, guest.mux, id, &command);
+}
+
+static void reap_children(void) {
+    int status;
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;)
+        commands_reap(pid, status);
+}
+
+static int stop(void) {
+    AUTO_BUFFER Buffer body = {0};
+    AUTO_STRINGS Strings touched = {0};
+    if (workload_stop() < 0)
+        return -1;
+    reap_children();
+    LimitCounts now = workload_limit_counts();
+    put_u8(&body, list_folder(guest.changes, &touched) == 0 && touched.count == 0);
+    put_u8(&body, workload_limits_between(&guest.limits, &now));
+    mux_send(guest.mux, REPORT_STOPPED, &body);
+    return 0;
+}
+
+static int dispatch(uint32_t type, Reader *body) {
+    if (type == REQUEST_WAKE)
+        return wake(body);
+    if (type == REQUEST_BIND)
+        return bind_sandbox(body);
+    if (type == REQUEST_EXEC)
+        return execute(body);
+    if (type == REQUEST_STOP)
+        return stop();
+    if (type == REQUEST_PING) {
+        mux_send(guest.mux, REPORT_PONG, NULL);
+        return 0;
+    }
+    uint32_t id = get_u32(body);
+    if (type == REQUEST_FILES)
+        return file_service_start(guest.mux, id, get_u8(body));
+    if (type == REQUEST_SIGNAL) {
+        commands_signal(id, get_u8(body));
+    } else if (type == REQUEST_RESIZE) {
+        uint16_t rows = get_u16(body);
+        commands_resize(id, rows, get_u16(body));
+    }
+    return 0;
+}
+
+static int on_request(void *context, uint32_t type, Reader *body) {
+    if (dispatch(type, body) == 0)
+        return 0;
+    /* Nothing more is served: a command must not run after a failed reseed, say. */
+    report_fatal();
+    mux_flush(guest.mux);
+    return -1;
+}
+
+static void on_channel_broken(void *context, bool closed) {
+    event_base_loopbreak(guest.loop);
+}
+
+static void on_child_ended(int fd, short events, void *context) {
+    struct signalfd_siginfo signal_info;
+    if (read(fd, &signal_info, sizeof signal_info) > 0)
+        reap_children();
+}
+
+static void on_scratch_report(int fd, short events, void *context) {
+    AUTO_BUFFER Buffer text = {0};
+    if (read_to_end(fd, &text, 4 * KIB) == 0 && text.length == 0)
+        return;
+    fail("%s", buffer_text(&text));
+    report_fatal();
+}
+
+static void on_disk_watch(int fd, short events, void *context) {
+    workload_watch_disk();
+    if (!commands_running())
+        event_del(guest.disk_watch);
+}
+
+static int serve(int channel) {
+    sigset_t children;
+    sigemptyset(&children);
+    sigaddset(&children, SIGCHLD);
+    sigprocmask(SIG_BLOCK, &children, NULL);
+    guest.loop = event_base_new();
+    guest.random = open("dev/urandom", O_WRONLY | O_CLOEXEC);
+    guest.changes = open_folder(AT_FDCWD, CHANGES_FOLDER);
+    guest.disk_watch = event_new(guest.loop, -1, EV_PERSIST, on_disk_watch, NULL);
+    struct event *child_ended = event_new(guest.loop, signalfd(-1, &children, SFD_CLOEXEC | SFD_NONBLOCK),
+                                          EV_READ | EV_PERSIST, on_child_ended, NULL);
+    if (event_add(child_ended, NULL) < 0 ||
+        event_base_once(guest.loop, scratch_report_fd(), EV_READ, on_scratch_report, NULL, NULL) < 0)
+        return fail("cannot set up the event loop");
+    guest.mux = mux_new(guest.loop, channel, &(MuxHandlers){on_request, on_channel_broken, NULL});
+    if (!guest.mux || write_all(channel, BOOT_DONE, strlen(BOOT_DONE)) < 0)
+        return -1;
+    event_base_dispatch(guest.loop);
+    return -1;
+}
+
+static int run(void) {
+    signal(SIGPIPE, SIG_IGN);
+    if (boot_kernel() < 0 || await_device(CHANNEL_PATH) < 0)
+        return -1;
+    int channel = open(CHANNEL_PATH, O_RDWR | O_CLOEXEC);
+    if (channel < 0)
+        return fail_errno("cannot open the channel");
+    if (getenv(BOOT_PROBE_ONLY))
+        return write_all(channel, BOOT_DONE, strlen(BOOT_DONE)) < 0 ? -1 : pause();
+    if (find_drives(&guest.drives) < 0 || scratch_mount(guest.drives.scratch) < 0 ||
+        root_enter(&guest.drives) < 0 || workload_prepare() < 0 || warm_up() < 0 || scratch_suspend() < 0)
+        return -1;
+    return serve(channel);
+}
+
+int main(void) {
+    if (getpid() != 1) {
+        fputs("cordon-guest runs only as a guest's first process. Run `cordon` instead.\n", stderr);
+        return EXIT_CORDON_FAILED;
+    }
+    run();
+    /* The kernel panics when PID 1 ends, and that ends the VMM. */
+    fprintf(stderr, "cordon-guest: %s\n", failure());
+    return EXIT_CORDON_FAILED;
+}

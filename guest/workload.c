@@ -1,0 +1,188 @@
+#include "guest/workload.h"
+
+#include <errno.h>
+#include <grp.h>
+#include <inttypes.h>
+#include <linux/capability.h>
+#include <linux/sched.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/statfs.h>
+#include <sys/syscall.h>
+#include <sys/sysinfo.h>
+#include <unistd.h>
+
+#include "base/confine.h"
+#include "base/error.h"
+#include "base/file.h"
+#include "base/io.h"
+#include "guest/boot.h"
+#include "wire/protocol.h"
+
+#define WORKLOAD_GROUP CGROUP_FOLDER "/workload"
+/* Kept from the workload, so that PID 1 can still hand its changes over. */
+#define MEMORY_RESERVE (40 * MIB)
+
+#define CAPABILITY(name) (UINT64_C(1) << CAP_##name)
+#define ROOT_CAPABILITIES                                                                                    \
+    (CAPABILITY(CHOWN) | CAPABILITY(DAC_OVERRIDE) | CAPABILITY(FOWNER) | CAPABILITY(FSETID) |                \
+     CAPABILITY(KILL) | CAPABILITY(SETGID) | CAPABILITY(SETUID) | CAPABILITY(SETPCAP) |                      \
+     CAPABILITY(SETFCAP) | CAPABILITY(NET_BIND_SERVICE) | CAPABILITY(SYS_CHROOT) | CAPABILITY(AUDIT_WRITE))
+
+static struct {
+    char *sandbox;
+    bool root;
+    int folder, state, memory_events, process_events, scratch;
+    int *groups; /* their folders */
+    unsigned group_count;
+    uint64_t disk_full;
+} workload;
+
+static int open_control(const char *name, int *fd) {
+    *fd = openat(workload.folder, name, O_RDONLY | O_CLOEXEC);
+    return *fd < 0 ? fail_errno("cannot open %s", name) : 0;
+}
+
+/* The number after `key` in a cgroup's file. */
+static uint64_t read_counter(int fd, const char *key) {
+    char text[256];
+    ssize_t length = pread(fd, text, sizeof text - 1, 0);
+    text[length < 0 ? 0 : length] = 0;
+    const char *found = strstr(text, key);
+    return found ? strtoull(found + strlen(key), NULL, 10) : 0;
+}
+
+static int add_group(void) {
+    char name[16];
+    snprintf(name, sizeof name, "%u", workload.group_count);
+    int folder = make_folder(workload.folder, name, 0700);
+    if (folder < 0)
+        return -1;
+    workload.groups = grow_array(workload.groups, workload.group_count, sizeof *workload.groups);
+    workload.groups[workload.group_count++] = folder;
+    return 0;
+}
+
+int workload_prepare(void) {
+    struct sysinfo memory;
+    sysinfo(&memory);
+    AUTO_FREE char *limit = string_format(
+        "%" PRIu64, (uint64_t)(memory.freeram + memory.bufferram) * memory.mem_unit - MEMORY_RESERVE);
+    /* With the cpu controller, a fork bomb as a whole gets no more of the processor than PID 1. */
+    if (write_file(AT_FDCWD, CGROUP_FOLDER "/cgroup.subtree_control", "+cpu +memory +pids") < 0 ||
+        (workload.folder = make_folder(AT_FDCWD, WORKLOAD_GROUP, 0700)) < 0 ||
+        (workload.scratch = open_folder(AT_FDCWD, SCRATCH_FOLDER)) < 0 ||
+        write_file(workload.folder, "memory.max", limit) < 0 ||
+        open_control("cgroup.events", &workload.state) < 0 ||
+        open_control("memory.events", &workload.memory_events) < 0 ||
+        open_control("pids.events", &workload.process_events) < 0 ||
+        write_file(AT_FDCWD, "proc/sys/kernel/threads-max", "131072") < 0 ||
+        write_file(AT_FDCWD, "proc/sys/kernel/pid_max", "131072") < 0)
+        return -1;
+    if (setrlimit(RLIMIT_NOFILE, &(struct rlimit){65536, 524288}) < 0 ||
+        setrlimit(RLIMIT_NPROC, &(struct rlimit){RLIM_INFINITY, RLIM_INFINITY}) < 0)
+        return fail_errno("cannot set resource limits");
+    /* The bounding set limits only what a program gains when it is started, so PID 1 keeps its own. */
+    for (unsigned number = 0; number < 64; number++)
+        if (!(ROOT_CAPABILITIES >> number & 1) && prctl(PR_CAPBSET_DROP, number, 0, 0, 0) < 0 &&
+            errno != EINVAL)
+            return fail_errno("cannot drop a capability");
+    return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ? fail_errno("cannot forbid new privileges") : 0;
+}
+
+int workload_bind(const char *sandbox, bool root, uint32_t process_limit) {
+    AUTO_FREE char *limit = string_format("%u", process_limit);
+    string_set(&workload.sandbox, sandbox);
+    workload.root = root;
+    return write_file(workload.folder, "pids.max", limit);
+}
+
+void workload_environment(Strings *environment) {
+    const char *home = workload.root ? "/root" : WORKLOAD_HOME, *user = workload.root ? "root" : "agent";
+    strings_add_owned(environment, string_format("HOME=%s", home));
+    strings_add_owned(environment, string_format("USER=%s", user));
+    strings_add_owned(environment, string_format("LOGNAME=%s", user));
+    strings_add_owned(environment, string_format("CORDON_SANDBOX=%s", workload.sandbox));
+    STRINGS_ADD(environment, "LANG=C.UTF-8",
+                "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin");
+}
+
+int workload_become(void) {
+    if (workload.root)
+        return drop_capabilities(ROOT_CAPABILITIES);
+    /* Leaving user 0 clears every capability. */
+    if (setgroups(0, NULL) < 0 || setresgid(WORKLOAD_USER, WORKLOAD_USER, WORKLOAD_USER) < 0 ||
+        setresuid(WORKLOAD_USER, WORKLOAD_USER, WORKLOAD_USER) < 0)
+        return fail_errno("cannot change user");
+    return 0;
+}
+
+void workload_own(int fd) {
+    if (!workload.root && fchown(fd, WORKLOAD_USER, (gid_t)-1) < 0)
+        fail_errno("cannot hand a descriptor to the workload");
+}
+
+/* Groups are used again, which is quicker than making one. */
+static int find_empty_group(unsigned *group) {
+    for (*group = 0; *group < workload.group_count; ++*group) {
+        if (workload.groups[*group] < 0)
+            continue;
+        AUTO_CLOSE int state = openat(workload.groups[*group], "cgroup.events", O_RDONLY | O_CLOEXEC);
+        if (state >= 0 && read_counter(state, "populated ") == 0)
+            return 0;
+    }
+    return add_group();
+}
+
+pid_t workload_fork(unsigned *group) {
+    if (find_empty_group(group) < 0)
+        return -1;
+    struct clone_args arguments = {
+        .flags = CLONE_INTO_CGROUP, .exit_signal = SIGCHLD, .cgroup = (unsigned)workload.groups[*group]};
+    return (pid_t)syscall(SYS_clone3, &arguments, sizeof arguments);
+}
+
+void workload_kill_group(unsigned group) {
+    if (workload.groups[group] < 0)
+        return;
+    write_file(workload.groups[group], "cgroup.kill", "1");
+    /* Some kernels kill whatever is later cloned into a group that was killed once, so it is retired. */
+    close_fd(&workload.groups[group]);
+}
+
+int workload_stop(void) {
+    if (read_counter(workload.state, "populated ") == 0)
+        return 0;
+    if (write_file(workload.folder, "cgroup.kill", "1") < 0)
+        return -1;
+    for (unsigned group = 0; group < workload.group_count; group++)
+        close_fd(&workload.groups[group]);
+    /* A process that is stuck in the kernel can no longer change a file, so the wait may end. */
+    for (Deadline deadline = deadline_in(15000); read_counter(workload.state, "populated ") != 0;)
+        if (wait_for(workload.state, POLLPRI, deadline) < 0)
+            break;
+    return 0;
+}
+
+void workload_watch_disk(void) {
+    struct statfs disk;
+    if (fstatfs(workload.scratch, &disk) == 0 &&
+        (disk.f_bavail * (uint64_t)disk.f_bsize < MIB || !disk.f_ffree))
+        workload.disk_full++;
+}
+
+LimitCounts workload_limit_counts(void) {
+    workload_watch_disk();
+    return (LimitCounts){.memory = read_counter(workload.memory_events, "oom_kill "),
+                         .processes = read_counter(workload.process_events, "max "),
+                         .disk = workload.disk_full};
+}
+
+uint8_t workload_limits_between(const LimitCounts *before, const LimitCounts *after) {
+    return (uint8_t)((after->memory != before->memory ? LIMIT_MEMORY : 0) |
+                     (after->processes != before->processes ? LIMIT_PROCESSES : 0) |
+                     (after->disk != before->disk ? LIMIT_DISK : 0));
+}

@@ -1,0 +1,32 @@
+/* The workload's identity and limits. All of it runs under one cgroup, with one more inside for each command.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/memory.h"
+
+int workload_prepare(void);
+int workload_bind(const char *sandbox, bool root, uint32_t process_limit);
+/* The variables that every command starts with. */
+void workload_environment(Strings *environment);
+/* In a child of PID 1: takes the workload's user and gives up everything else. */
+int workload_become(void);
+/* Lets the workload open `fd` again by name, as /dev/stdout. */
+void workload_own(int fd);
+
+/* Like fork(), into a cgroup that holds no other process. `*group` names it. */
+pid_t workload_fork(unsigned *group);
+void workload_kill_group(unsigned group);
+/* Kills everything, and waits until it is gone. */
+int workload_stop(void);
+
+/* How often each limit has been hit so far. */
+typedef struct LimitCounts {
+    uint64_t memory, processes, disk;
+} LimitCounts;
+/* The kernel keeps no count of failed writes, so the disk has to be looked at from time to time. */
+void workload_watch_disk(void);
+LimitCounts workload_limit_counts(void);
+/* The Limit bits of those that were hit after `before` was taken. */
+uint8_t workload_limits_between(const LimitCounts *before, const LimitCounts *after);

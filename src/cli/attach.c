@@ -1,0 +1,182 @@
+/* The standard descriptors are shared with other programs, so they must stay blocking. Each stream therefore
+ * has a thread, and this one is always free for signals and for the command's end. */
+#include "cli/attach.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <sys/eventfd.h>
+#include <sys/ioctl.h>
+#include <sys/signalfd.h>
+#include <termios.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/io.h"
+
+/* Once a command has ended, an honest guest sends no more than this, and does not pause for this long. */
+#define LATE_OUTPUT_LIMIT (4 * MIB)
+#define LATE_OUTPUT_PATIENCE_MS 30000
+/* After a timeout, how long a reader that has stalled may hold up the end. */
+#define TIMED_OUT_PATIENCE_MS 3000
+#define INTERRUPTS_TO_KILL 3
+
+typedef struct Pump {
+    int from, to;
+    atomic_uint_fast64_t moved;
+    atomic_bool writing, done;
+    atomic_int error;
+} Pump;
+
+/* Static, since a thread that is blocked is left behind. */
+static Pump pumps[STREAMS_PER_COMMAND];
+static int pump_ended;
+static bool with_terminal;
+
+static void *pump(void *context) {
+    Pump *self = context;
+    char chunk[64 * KIB], last = '\n';
+    for (ssize_t count; (count = read_some(self->from, chunk, sizeof chunk, NO_DEADLINE)) > 0;) {
+        self->writing = true;
+        if (write_all(self->to, chunk, (size_t)count) < 0) {
+            self->error = errno;
+            break;
+        }
+        self->writing = false;
+        self->moved += (size_t)count;
+        last = chunk[count - 1];
+    }
+    /* A terminal knows no end but Ctrl-D at the start of a line. */
+    if (self == &pumps[STREAM_STDIN] && with_terminal)
+        write_all(self->to, "\4\4", last == '\n' ? 1 : 2);
+    close(self == &pumps[STREAM_STDIN] ? self->to : self->from);
+    self->done = true;
+    eventfd_write(pump_ended, 1);
+    return NULL;
+}
+
+static int start_pumps(const int streams[STREAMS_PER_COMMAND]) {
+    pump_ended = eventfd(0, EFD_CLOEXEC);
+    for (int i = 0; i < STREAMS_PER_COMMAND; i++) {
+        pthread_t thread;
+        pumps[i].from = i == STREAM_STDIN ? i : streams[i];
+        pumps[i].to = i == STREAM_STDIN ? streams[i] : i;
+        if (pump_ended < 0 || pthread_create(&thread, NULL, pump, &pumps[i]) != 0)
+            return fail("cannot start a thread");
+    }
+    return 0;
+}
+
+static struct winsize terminal_size(void) {
+    struct winsize size;
+    for (int fd = 0; fd < 3; fd++)
+        if (ioctl(fd, TIOCGWINSZ, &size) == 0 && size.ws_row && size.ws_col)
+            return size;
+    return (struct winsize){.ws_row = 24, .ws_col = 80};
+}
+
+static int next_signal(int signals) {
+    struct signalfd_siginfo info;
+    return read(signals, &info, sizeof info) == sizeof info ? (int)info.ssi_signo : 0;
+}
+
+static int await_exit(Sandbox *sandbox, int signals, CommandResult *result) {
+    for (int interrupts = 0;;) {
+        struct pollfd watched[] = {{.fd = sandbox->socket, .events = POLLIN},
+                                   {.fd = signals, .events = POLLIN}};
+        poll(watched, COUNT_OF(watched), -1);
+        if (watched[0].revents)
+            return sandbox_wait(sandbox, result);
+        int number = watched[1].revents ? next_signal(signals) : 0;
+        if (number == SIGWINCH) {
+            struct winsize size = terminal_size();
+            sandbox_resize(sandbox, size.ws_row, size.ws_col);
+        } else if (number) {
+            sandbox_signal(sandbox,
+                           number == SIGINT && ++interrupts >= INTERRUPTS_TO_KILL ? SIGKILL : number);
+        }
+    }
+}
+
+static uint64_t output_moved(void) {
+    return pumps[STREAM_STDOUT].moved + pumps[STREAM_STDERR].moved;
+}
+
+static bool output_blocked(void) {
+    return (pumps[STREAM_STDOUT].writing && !pumps[STREAM_STDOUT].done) ||
+           (pumps[STREAM_STDERR].writing && !pumps[STREAM_STDERR].done);
+}
+
+static int await_output(int signals, Deadline give_up) {
+    uint64_t at_exit = output_moved(), seen = at_exit;
+    Deadline silence = deadline_in(LATE_OUTPUT_PATIENCE_MS);
+    while (!(pumps[STREAM_STDOUT].done && pumps[STREAM_STDERR].done) && monotonic_ms() < give_up) {
+        struct pollfd watched[] = {{.fd = pump_ended, .events = POLLIN}, {.fd = signals, .events = POLLIN}};
+        eventfd_t ended;
+        poll(watched, COUNT_OF(watched), 100);
+        if (watched[0].revents)
+            eventfd_read(pump_ended, &ended);
+        if (watched[1].revents && next_signal(signals) != SIGWINCH)
+            break;
+        if (output_moved() != seen || output_blocked())
+            silence = deadline_in(LATE_OUTPUT_PATIENCE_MS);
+        seen = output_moved();
+        if (seen - at_exit > LATE_OUTPUT_LIMIT || monotonic_ms() > silence)
+            return fail("the guest cannot be used: it does not end the output of a command that has ended");
+    }
+    /* A reader that went away is the command's affair, as in a pipeline. Output that is lost otherwise is
+     * not. */
+    for (int i = STREAM_STDOUT; i <= STREAM_STDERR; i++)
+        if (pumps[i].error && pumps[i].error != EPIPE)
+            return fail("cannot write the command's output: %s", strerror(pumps[i].error));
+    return 0;
+}
+
+static int run(Sandbox *sandbox, const Command *command, uint64_t timeout_ms, int signals,
+               CommandResult *result) {
+    int streams[STREAMS_PER_COMMAND];
+    if (sandbox_start(sandbox, command, timeout_ms, streams) < 0 || start_pumps(streams) < 0)
+        return -1;
+    if (await_exit(sandbox, signals, result) == 0)
+        return await_output(signals, result->timed_out ? deadline_in(TIMED_OUT_PATIENCE_MS) : NO_DEADLINE);
+    AUTO_FREE char *reason = string_copy(failure());
+    await_output(signals, deadline_in(1000));
+    return fail("%s", reason);
+}
+
+int attach_and_run(Sandbox *sandbox, Command *command, uint64_t timeout_ms, CommandResult *result) {
+    static const int forwarded[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGWINCH};
+    sigset_t blocked, before;
+    sigemptyset(&blocked);
+    for (size_t i = 0; i < COUNT_OF(forwarded); i++) {
+        /* What the caller has this process ignore, as nohup does, is not meant for the command either. */
+        struct sigaction action;
+        if (sigaction(forwarded[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN)
+            sigaddset(&blocked, forwarded[i]);
+    }
+    AUTO_CLOSE int signals = signalfd(-1, &blocked, SFD_CLOEXEC);
+    if (signals < 0)
+        return fail_errno("cannot watch for signals");
+    sigprocmask(SIG_BLOCK, &blocked, &before);
+    /* In the background, reading the terminal then ends stdin instead of stopping this process. */
+    signal(SIGTTIN, SIG_IGN);
+
+    struct termios saved, raw;
+    struct winsize size = terminal_size();
+    command->rows = size.ws_row;
+    command->columns = size.ws_col;
+    with_terminal = command->terminal;
+    bool is_raw = command->terminal && tcgetattr(STDIN_FILENO, &saved) == 0;
+    if (is_raw) {
+        raw = saved;
+        cfmakeraw(&raw);
+        tcsetattr(STDIN_FILENO, TCSANOW, &raw);
+    }
+    int outcome = run(sandbox, command, timeout_ms, signals, result);
+    if (is_raw)
+        tcsetattr(STDIN_FILENO, TCSANOW, &saved);
+    sigprocmask(SIG_SETMASK, &before, NULL);
+    return outcome;
+}

@@ -1,0 +1,38 @@
+/* The command line. Each verb takes its own arguments, with its name first, and returns the exit status, or
+ * -1 with a failure recorded. */
+#pragma once
+
+#include <getopt.h>
+
+#include "base/error.h"
+#include "base/json.h"
+#include "base/message.h"
+#include "base/text.h"
+
+#define EXIT_TIMED_OUT 124
+
+typedef struct Verb {
+    const char *name;
+    int (*run)(int count, char **arguments);
+    const char *summary, *usage;
+} Verb;
+
+extern const Verb verb_run, verb_create, verb_exec, verb_cp, verb_ls, verb_diff, verb_rm, verb_image,
+    verb_policy, verb_doctor;
+
+/* getopt_long() with Cordon's messages. It prints the verb's usage for --help, and exits. Returns an option's
+ * value, 0 after the last, or -1 on failure. A "+" in front of `letters` stops it at the first word that is
+ * no option. */
+int next_option(int count, char **arguments, const char *letters, const struct option *options);
+#define HELP_OPTION                                                                                          \
+    { "help", no_argument, NULL, 'h' }
+/* Fails unless from `least` to `most` words follow the options. */
+int expect_words(int count, char **arguments, int least, int most, const char *what);
+/* For verbs whose only option is --json. */
+int parse_json_option(int count, char **arguments, bool *json);
+/* Runs the one of `verbs`, which ends with NULL, that arguments[1] names. */
+int run_subcommand(const Verb *const *verbs, int count, char **arguments);
+
+int print_json(const json_t *value);
+/* Aligns `cells`, given row by row, and makes each safe for a terminal. */
+void print_table(const Strings *cells, size_t columns);

@@ -1,0 +1,109 @@
+#include <limits.h>
+
+#include "cli/attach.h"
+#include "cli/options.h"
+#include "cli/report.h"
+
+typedef struct ExecOptions {
+    Policy policy;
+    Command command;
+    uint64_t timeout_ms;
+    const char *result_path;
+} ExecOptions;
+
+static void exec_options_free(ExecOptions *options) {
+    policy_free(&options->policy);
+    command_free(&options->command);
+}
+
+/* Reads options up to the next word that is none. */
+static int parse_options(ExecOptions *options, int count, char **arguments) {
+    static const struct option long_options[] = {{"cwd", required_argument, NULL, 'C'},
+                                                 {"timeout", required_argument, NULL, 'T'},
+                                                 {"result", required_argument, NULL, 'R'},
+                                                 HELP_OPTION,
+                                                 {0}};
+    int option;
+    while ((option = next_option(count, arguments, "+tde:", long_options)) > 0) {
+        if (option == 'e' && policy_add_variable(&options->policy, optarg) < 0)
+            return -1;
+        if (option == 'T' && parse_duration(optarg, &options->timeout_ms) < 0)
+            return fail_context("--timeout");
+        if (option == 'C')
+            string_set(&options->command.folder, optarg);
+        options->result_path = option == 'R' ? optarg : options->result_path;
+        options->command.terminal |= option == 't';
+        options->command.detached |= option == 'd';
+    }
+    return option;
+}
+
+static int run_command(const char *reference, ExecOptions *options, CommandResult *ending) {
+    AUTO_STATE State state = {0};
+    AUTO_SANDBOX Sandbox sandbox = {0};
+    Command *command = &options->command;
+    if (state_open(&state) < 0 || sandbox_connect(&state, reference, &sandbox) < 0)
+        return -1;
+    if (command->detached ? sandbox_start(&sandbox, command, options->timeout_ms, NULL) < 0 ||
+                                sandbox_wait(&sandbox, ending) < 0
+                          : attach_and_run(&sandbox, command, options->timeout_ms, ending) < 0)
+        return -1;
+    if (!command->detached && !ending->timed_out && sandbox_ping(&sandbox) < 0)
+        return -1;
+    AUTO_JSON json_t *limits = limits_to_json(ending->exit.limits);
+    report_limits(&sandbox, limits);
+    return report_command(command, ending);
+}
+
+static int write_result(int file, int status, const ExecOptions *options, const CommandResult *ending) {
+    AUTO_BUFFER Buffer text = {0};
+    bool started = status == 0 && options->command.detached;
+    Outcome outcome = status < 0 ? OUTCOME_FAILED : ending->timed_out ? OUTCOME_TIMED_OUT : OUTCOME_EXITED;
+    AUTO_JSON json_t *result = json_pack("{si ss so so}", "version", RESULT_VERSION, "outcome",
+                                         started ? "started" : outcome_name(outcome), "error",
+                                         json_text(status < 0 ? failure() : NULL), "limits_reached",
+                                         limits_to_json(ending->exit.limits));
+    exit_to_json(status < 0 || started ? NULL : &ending->exit, result);
+    json_render(result, true, &text);
+    return write_all(file, text.data, text.length) < 0 ? fail_context("cannot write %s", options->result_path)
+                                                       : status;
+}
+
+static int execute(int count, char **arguments) {
+    CLEANUP(exec_options_free) ExecOptions options = {0};
+    CommandResult ending = {0};
+    if (policy_read_organisation(&options.policy) < 0 || parse_options(&options, count, arguments) < 0 ||
+        expect_words(count, arguments, 1, INT_MAX, "the sandbox's id") < 0)
+        return -1;
+    /* Options may stand on either side of the id. */
+    const char *reference = arguments[optind];
+    count -= optind;
+    arguments += optind;
+    optind = 0;
+    if (parse_options(&options, count, arguments) < 0 ||
+        expect_words(count, arguments, 1, INT_MAX, "the command to run") < 0 ||
+        policy_check_organisation(&options.policy) < 0)
+        return -1;
+    if (options.command.terminal && options.command.detached)
+        return fail("-t and -d cannot both be given");
+    strings_add_all(&options.command.arguments, (const char *const *)arguments + optind);
+    if (options.command.terminal && getenv("TERM"))
+        strings_add_owned(&options.command.environment, string_format("TERM=%s", getenv("TERM")));
+    sandbox_environment(&options.policy, &options.command.environment);
+
+    const char *path = options.result_path;
+    AUTO_CLOSE int file = path ? open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666) : -1;
+    if (path && file < 0)
+        return fail_errno("cannot write %s", path);
+    int status = run_command(reference, &options, &ending);
+    return path ? write_result(file, status, &options, &ending) : status;
+}
+
+const Verb verb_exec = {"exec", execute, "Run a command in a sandbox that stays",
+                        "ID [OPTIONS] -- COMMAND...\n\n"
+                        "  -t                 give it a terminal\n"
+                        "  -d                 return once it has started, and drop its output\n"
+                        "  -e NAME[=VALUE]    pass or set an environment variable\n"
+                        "  --cwd DIR          where it runs (default: /workspace)\n"
+                        "  --timeout SECONDS  kill it after this long\n"
+                        "  --result FILE      write how it ended, as JSON"};

@@ -1,0 +1,133 @@
+#include "image/image.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "cli/cli.h"
+
+#define NAME_OPTION                                                                                          \
+    { "name", required_argument, NULL, 'n' }
+
+typedef struct ImageOptions {
+    State state;
+    const char *name, *mirror;
+    Buffer packages;
+} ImageOptions;
+
+#define AUTO_IMAGE_OPTIONS CLEANUP(image_options_free)
+
+static void image_options_free(ImageOptions *options) {
+    state_close(&options->state);
+    buffer_free(&options->packages);
+}
+
+static int parse(ImageOptions *options, const struct option *known, int count, char **arguments,
+                 const char *word) {
+    int option;
+    *options = (ImageOptions){.name = DEFAULT_IMAGE, .mirror = ""};
+    while ((option = next_option(count, arguments, "", known)) > 0) {
+        options->name = option == 'n' ? optarg : options->name;
+        options->mirror = option == 'm' ? optarg : options->mirror;
+        if (option == 'p')
+            buffer_printf(&options->packages, "%s,", optarg);
+    }
+    if (option < 0 || expect_words(count, arguments, word != NULL, word != NULL, word) < 0)
+        return -1;
+    return state_open(&options->state);
+}
+
+static int build(int count, char **arguments) {
+    static const struct option known[] = {NAME_OPTION,
+                                          {"packages", required_argument, NULL, 'p'},
+                                          {"mirror", required_argument, NULL, 'm'},
+                                          HELP_OPTION,
+                                          {0}};
+    AUTO_IMAGE_OPTIONS ImageOptions options = {0};
+    if (parse(&options, known, count, arguments, NULL) < 0 ||
+        image_build(&options.state, options.name, buffer_text(&options.packages), options.mirror) < 0)
+        return -1;
+    notify("the image %s is ready", options.name);
+    return 0;
+}
+
+static int list(int count, char **arguments) {
+    AUTO_STATE State state = {0};
+    AUTO_STRINGS Strings cells = {0};
+    bool json = false;
+    if (parse_json_option(count, arguments, &json) < 0 || state_open(&state) < 0)
+        return -1;
+    AUTO_JSON json_t *images = image_list(&state);
+    if (!images || json)
+        return images ? print_json(images) : -1;
+    STRINGS_ADD(&cells, "NAME", "ID", "SIZE", "CREATED");
+    for (size_t i = 0; i < json_array_size(images); i++) {
+        const json_t *image = json_array_get(images, i);
+        AUTO_FREE char *id = string_format("%.12s", json_get_text(image, "id"));
+        AUTO_FREE char *size =
+            string_format("%lldM", json_integer_value(json_object_get(image, "size")) >> 20);
+        STRINGS_ADD(&cells, json_get_text(image, "name"), id, size, json_get_text(image, "created"));
+    }
+    print_table(&cells, 4);
+    return 0;
+}
+
+static const struct option only_name[] = {NAME_OPTION, HELP_OPTION, {0}};
+
+static int export_to_file(const ImageOptions *options, const char *path) {
+    AUTO_FREE char *draft = string_format("%s.%d.part", path, getpid());
+    AUTO_CLOSE int fd = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    if (fd < 0)
+        return fail_errno("cannot write %s", path);
+    int result = image_export(&options->state, options->name, fd);
+    if (result == 0 && rename(draft, path) < 0)
+        result = fail_errno("cannot write %s", path);
+    unlink(draft);
+    return result;
+}
+
+static int export(int count, char **arguments) {
+    AUTO_IMAGE_OPTIONS ImageOptions options = {0};
+    struct stat status;
+    if (parse(&options, only_name, count, arguments, "the file to write") < 0)
+        return -1;
+    const char *path = arguments[optind];
+    if (equal(path, "-"))
+        return isatty(STDOUT_FILENO) ? fail("an image cannot be written to a terminal")
+                                     : image_export(&options.state, options.name, STDOUT_FILENO);
+    if (lstat(path, &status) == 0 && !S_ISREG(status.st_mode))
+        return fail("%s is not a regular file; give - to write to stdout", path);
+    return export_to_file(&options, path);
+}
+
+static int import(int count, char **arguments) {
+    AUTO_IMAGE_OPTIONS ImageOptions options = {0};
+    if (parse(&options, only_name, count, arguments, "the file to read") < 0)
+        return -1;
+    const char *path = arguments[optind];
+    AUTO_CLOSE int fd = equal(path, "-") ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return fail_errno("cannot read %s", path);
+    return image_import(&options.state, options.name, fd) < 0 ? fail_context("cannot import %s", path) : 0;
+}
+
+static int remove_image(int count, char **arguments) {
+    AUTO_IMAGE_OPTIONS ImageOptions options = {0};
+    if (parse(&options, only_name + 1, count, arguments, "the image's name") < 0)
+        return -1;
+    return image_remove(&options.state, arguments[optind]);
+}
+
+static int image(int count, char **arguments) {
+    const Verb *const verbs[] = {
+        &(Verb){"build", build, "Build an image from Debian's packages, in place of any of that name",
+                "[--name NAME] [--packages A,B] [--mirror URL]"},
+        &(Verb){"ls", list, "List the images", "[--json]"},
+        &(Verb){"export", export, "Write an image to a file, or with - to stdout", "[--name NAME] FILE"},
+        &(Verb){"import", import, "Read an exported image, and check its digest", "[--name NAME] FILE"},
+        &(Verb){"rm", remove_image, "Remove an image; sandboxes that use it run on", "NAME"},
+        NULL};
+    return run_subcommand(verbs, count, arguments);
+}
+
+const Verb verb_image = {"image", image, "Build, list, export, import and remove guest images", NULL};

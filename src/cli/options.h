@@ -1,0 +1,35 @@
+/* The options that describe a sandbox. */
+#pragma once
+
+#include "cli/cli.h"
+#include "sandbox/sandbox.h"
+
+#define SANDBOX_OPTIONS_HELP                                                                                 \
+    "  --workspace DIR    the folder to copy in (default: .)\n"                                              \
+    "  --no-workspace     start with an empty one\n"                                                         \
+    "  --include PATH     bring in an ignored or secret-looking path too\n"                                  \
+    "  --out DIR          a new or empty folder for the bundle\n"                                            \
+    "  --artifact GLOB    copy matching files to the bundle\n"                                               \
+    "  --name NAME        a name to use in place of the id\n"                                                \
+    "  --image NAME       the guest image\n"                                                                 \
+    "  --isolation VMM    auto or qemu\n"                                                                    \
+    "  --cpus N, --memory SIZE, --disk SIZE, --timeout SECONDS\n"                                            \
+    "  --policy FILE      see `cordon policy init`; options override it\n"                                   \
+    "  --root             run as the guest's root\n"                                                         \
+    "  -e NAME[=VALUE]    pass or set an environment variable"
+
+typedef struct SandboxOptions {
+    Policy policy;
+    SandboxSpec spec;
+    bool terminal, json;
+} SandboxOptions;
+
+#define AUTO_SANDBOX_OPTIONS CLEANUP(sandbox_options_free)
+void sandbox_options_free(SandboxOptions *options);
+
+/* Parses up to the first word that is no option. The policy is the defaults, under the organisation's file,
+ * the user's file and the options in turn. */
+int sandbox_options_parse(SandboxOptions *options, int count, char **arguments);
+/* Takes the value of -e. */
+int policy_add_variable(Policy *policy, const char *text);
+int policy_check_organisation(const Policy *policy);

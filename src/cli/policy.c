@@ -1,0 +1,72 @@
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+
+#include "base/io.h"
+#include "cli/options.h"
+
+#define DEFAULT_POLICY_FILE "cordon.yaml"
+
+static const struct option no_options[] = {HELP_OPTION, {0}};
+
+static int init(int count, char **arguments) {
+    AUTO_POLICY Policy policy = {0};
+    AUTO_BUFFER Buffer text = {0};
+    if (next_option(count, arguments, "", no_options) < 0 || expect_words(count, arguments, 0, 1, NULL) < 0)
+        return -1;
+    const char *path = optind < count ? arguments[optind] : DEFAULT_POLICY_FILE;
+    policy_init(&policy);
+    buffer_printf(
+        &text,
+        "# A Cordon policy, used only where --policy names it. The values shown are the defaults.\n\n");
+    policy_to_yaml(&policy, true, &text);
+    if (equal(path, "-"))
+        return fputs(buffer_text(&text), stdout) < 0 ? fail_errno("cannot write the output") : 0;
+    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    if (fd < 0 || write_all(fd, text.data, text.length) < 0)
+        return fail_errno("cannot write %s", path);
+    notify("wrote %s; use it with --policy %s", path, path);
+    return 0;
+}
+
+static int show(int count, char **arguments) {
+    AUTO_SANDBOX_OPTIONS SandboxOptions options = {0};
+    AUTO_BUFFER Buffer text = {0};
+    if (sandbox_options_parse(&options, count, arguments) < 0 ||
+        expect_words(count, arguments, 0, 0, NULL) < 0)
+        return -1;
+    if (options.json) {
+        AUTO_JSON json_t *value = policy_to_json(&options.policy);
+        return print_json(value);
+    }
+    policy_to_yaml(&options.policy, false, &text);
+    fputs(buffer_text(&text), stdout);
+    return 0;
+}
+
+static int check(int count, char **arguments) {
+    if (next_option(count, arguments, "", no_options) < 0 ||
+        expect_words(count, arguments, 1, INT_MAX, "the policy file") < 0)
+        return -1;
+    for (int i = optind; i < count; i++) {
+        AUTO_POLICY Policy policy = {0};
+        if (policy_read_organisation(&policy) < 0 || policy_read(&policy, arguments[i]) < 0)
+            return -1;
+        if (policy_check_organisation(&policy) < 0)
+            return fail_context("%s", arguments[i]);
+        notify("%s is valid", arguments[i]);
+    }
+    return 0;
+}
+
+static int policy(int count, char **arguments) {
+    const Verb *const verbs[] = {
+        &(Verb){"init", init, "Write a policy file that explains every key",
+                "[FILE]  (default: " DEFAULT_POLICY_FILE ")"},
+        &(Verb){"show", show, "Print the policy that a run with these options would get",
+                "[--json] [--policy FILE] [OPTIONS]"},
+        &(Verb){"check", check, "Check policy files, also against the organisation's", "FILE..."}, NULL};
+    return run_subcommand(verbs, count, arguments);
+}
+
+const Verb verb_policy = {"policy", policy, "Write, show and check policies", NULL};

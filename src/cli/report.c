@@ -1,0 +1,70 @@
+#include "cli/report.h"
+
+#include "cli/cli.h"
+
+#define LEFT_OUT_SHOWN 5
+
+int report_command(const Command *command, const CommandResult *result) {
+    const Exit *ending = &result->exit;
+    const char *program = command->arguments.items[0];
+    if (result->timed_out) {
+        notify("the command timed out, and was killed");
+        return EXIT_TIMED_OUT;
+    }
+    if (ending->problem == START_NO_FOLDER)
+        return fail("cannot work in %s: %s", command->folder ? command->folder : WORKSPACE_PATH,
+                    strerror(ending->cause));
+    if (ending->problem == START_NO_PROGRAM && ending->status == 127)
+        notify("%s: command not found in the sandbox", program);
+    else if (ending->problem != START_FINE)
+        notify("cannot start %s: %s", program, strerror(ending->cause));
+    return ending->status;
+}
+
+static json_int_t number(const json_t *object, const char *key) {
+    return json_integer_value(json_object_get(object, key));
+}
+
+void report_limits(const Sandbox *sandbox, const json_t *limits) {
+    for (size_t i = 0; i < json_array_size(limits); i++) {
+        const char *name = json_string_value(json_array_get(limits, i));
+        json_int_t limit = number(json_object_get(sandbox->record, "resources"), name);
+        if (equal(name, "memory"))
+            notify(
+                "the sandbox ran out of its %s of memory, and a process was killed; --memory gives it more",
+                format_size((uint64_t)limit).text);
+        else if (equal(name, "disk"))
+            notify("the sandbox's disk of %s was full; --disk gives it more",
+                   format_size((uint64_t)limit).text);
+        else
+            notify("the sandbox reached its limit of %lld processes; limits.processes in a policy raises it",
+                   limit);
+    }
+}
+
+void report_left_out(const json_t *patch) {
+    const json_t *list = json_object_get(patch, "left_out");
+    size_t shown = smaller(json_array_size(list), LEFT_OUT_SHOWN);
+    for (size_t i = 0; i < shown; i++)
+        notify("the patch leaves out %s: %s", json_get_text(json_array_get(list, i), "path"),
+               json_get_text(json_array_get(list, i), "reason"));
+    if (number(patch, "left_out_count") > (json_int_t)shown)
+        notify("the patch leaves out %lld more", number(patch, "left_out_count") - (json_int_t)shown);
+}
+
+int report_bundle(const Sandbox *sandbox, const json_t *result) {
+    static const char *const kinds[] = {"added", "modified", "deleted", "renamed"};
+    AUTO_BUFFER Buffer summary = {0};
+    const json_t *patch = json_object_get(result, "patch"), *warnings = json_object_get(result, "warnings");
+    if (equal(json_get_text(result, "outcome"), outcome_name(OUTCOME_FAILED)))
+        return fail("%s (bundle: %s)", json_get_text(result, "error"), sandbox->bundle);
+    report_left_out(patch);
+    for (size_t i = 0; i < json_array_size(warnings); i++)
+        notify("%s", json_string_value(json_array_get(warnings, i)));
+    for (size_t i = 0; i < COUNT_OF(kinds); i++)
+        if (number(patch, kinds[i]))
+            buffer_printf(&summary, "%s%lld %s", summary.length ? ", " : "", number(patch, kinds[i]),
+                          kinds[i]);
+    notify("%s; bundle: %s", summary.length ? buffer_text(&summary) : "no changes", sandbox->bundle);
+    return 0;
+}

@@ -1,0 +1,13 @@
+/* Telling the user how a command or a sandbox ended. */
+#pragma once
+
+#include "sandbox/sandbox.h"
+
+/* Says why a command did not start or was cut short. Returns the status to exit with. */
+int report_command(const Command *command, const CommandResult *result);
+/* `limits` as in result.json. */
+void report_limits(const Sandbox *sandbox, const json_t *limits);
+/* The "patch" of a result.json: says what it lacks. */
+void report_left_out(const json_t *patch);
+/* Says what the bundle holds and where it is, or fails with the result's error. */
+int report_bundle(const Sandbox *sandbox, const json_t *result);

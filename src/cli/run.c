@@ -1,0 +1,57 @@
+/* The verbs that make a sandbox: run and create. */
+#include <limits.h>
+#include <stdio.h>
+
+#include "cli/attach.h"
+#include "cli/options.h"
+#include "cli/report.h"
+
+static int run(int count, char **arguments) {
+    AUTO_SANDBOX_OPTIONS SandboxOptions options = {0};
+    AUTO_COMMAND Command command = {0};
+    AUTO_STATE State state = {0};
+    AUTO_SANDBOX Sandbox sandbox = {0};
+    AUTO_JSON json_t *result = NULL;
+    CommandResult ending;
+    if (sandbox_options_parse(&options, count, arguments) < 0 ||
+        expect_words(count, arguments, 1, INT_MAX, "the command to run") < 0)
+        return -1;
+    if (options.json)
+        return fail("run has no --json, since stdout is the command's: read result.json in the bundle");
+    strings_add_all(&command.arguments, (const char *const *)arguments + optind);
+    command.terminal = options.terminal;
+    options.spec.command = &command.arguments;
+    if (state_open(&state) < 0 || sandbox_create(&state, &options.spec, &sandbox) < 0)
+        return -1;
+    if (attach_and_run(&sandbox, &command, options.policy.timeout_ms, &ending) < 0 ||
+        !(result = sandbox_finish(&sandbox, NULL, true))) {
+        AUTO_FREE char *reason = string_copy(failure());
+        sandbox_abandon(&state, &sandbox);
+        return fail("%s (bundle: %s)", reason, sandbox.bundle);
+    }
+    report_limits(&sandbox, json_object_get(result, "limits_reached"));
+    int status = report_command(&command, &ending);
+    return report_bundle(&sandbox, result) < 0 ? -1 : status;
+}
+
+const Verb verb_run = {
+    "run", run, "Run one command in a fresh sandbox, and keep only its bundle",
+    "[OPTIONS] -- COMMAND...\n\n  -t                 give it a terminal\n" SANDBOX_OPTIONS_HELP};
+
+static int create(int count, char **arguments) {
+    AUTO_SANDBOX_OPTIONS SandboxOptions options = {0};
+    AUTO_STATE State state = {0};
+    AUTO_SANDBOX Sandbox sandbox = {0};
+    if (sandbox_options_parse(&options, count, arguments) < 0 ||
+        expect_words(count, arguments, 0, 0, NULL) < 0 || state_open(&state) < 0 ||
+        sandbox_create(&state, &options.spec, &sandbox) < 0)
+        return -1;
+    if (options.json)
+        return print_json(sandbox.record);
+    puts(sandbox_id(&sandbox));
+    return 0;
+}
+
+const Verb verb_create = {"create", create,
+                          "Make a sandbox that stays until rm or --timeout, and print its id",
+                          "[OPTIONS]\n\n  --json             print its record\n" SANDBOX_OPTIONS_HELP};

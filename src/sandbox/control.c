@@ -1,0 +1,31 @@
+#include "sandbox/control.h"
+
+void binding_free(Binding *binding) {
+    strings_free(&binding->environment);
+    strings_free(&binding->collect.artifacts);
+    free(binding->bundle);
+    free(binding->record);
+    *binding = (Binding){0};
+}
+
+void put_binding(Buffer *buffer, const Binding *binding) {
+    put_u8(buffer, binding->stays);
+    put_u8(buffer, binding->root);
+    put_u32(buffer, binding->processes);
+    put_u64(buffer, binding->lifetime_ms);
+    put_strings(buffer, &binding->environment);
+    put_collect_order(buffer, &binding->collect);
+    put_string(buffer, binding->bundle);
+    put_string(buffer, binding->record);
+}
+
+void get_binding(Reader *reader, Binding *binding) {
+    binding->stays = get_u8(reader);
+    binding->root = get_u8(reader);
+    binding->processes = get_u32(reader);
+    binding->lifetime_ms = get_u64(reader);
+    get_strings(reader, &binding->environment);
+    get_collect_order(reader, &binding->collect);
+    binding->bundle = string_copy(get_string(reader));
+    binding->record = string_copy(get_string(reader));
+}

@@ -1,0 +1,72 @@
+#include "sandbox/records.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include "base/error.h"
+#include "sandbox/control.h"
+
+static json_t *read_record(const State *state, const char *id) {
+    AUTO_FREE char *path = string_format(AREA_SANDBOXES "/%s/" RECORD_FILE, id);
+    return text_is_hex(id, CLAIM_NAME_LENGTH) ? json_read_versioned(state->fd, path, RECORD_VERSION) : NULL;
+}
+
+json_t *records_list(const State *state) {
+    AUTO_STRINGS Strings ids = {0};
+    AUTO_CLOSE int area = state_area(state, AREA_SANDBOXES);
+    if (area < 0 || list_folder(area, &ids) < 0)
+        return NULL;
+    json_t *list = json_array();
+    for (size_t i = 0; i < ids.count; i++) {
+        /* One that is not bound yet has no record. */
+        json_t *record = read_record(state, ids.items[i]);
+        size_t place = json_array_size(list);
+        while (record && place > 0 &&
+               strcmp(json_get_text(json_array_get(list, place - 1), "created"),
+                      json_get_text(record, "created")) > 0)
+            place--;
+        if (record)
+            json_array_insert_new(list, place, record);
+    }
+    return list;
+}
+
+json_t *records_find(const State *state, const char *reference) {
+    json_t *record = read_record(state, reference);
+    if (record)
+        return record;
+    AUTO_JSON json_t *list = records_list(state);
+    if (!list)
+        return NULL;
+    for (size_t i = 0; *reference && i < json_array_size(list); i++)
+        if (equal(json_get_text(json_array_get(list, i), "name"), reference))
+            return json_incref(json_array_get(list, i));
+    errno = ENOENT;
+    fail("there is no sandbox %s; `cordon ls` lists them", reference);
+    return NULL;
+}
+
+/* Through /proc, since the state folder's path may be longer than a socket's address. */
+static struct sockaddr_un control_address(int folder) {
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    snprintf(address.sun_path, sizeof address.sun_path, "%s/" CONTROL_SOCKET, fd_path(folder).text);
+    return address;
+}
+
+int control_listen(int folder) {
+    struct sockaddr_un address = control_address(folder);
+    AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof address) < 0 || listen(fd, 256) < 0)
+        return fail_errno("cannot make the sandbox's socket");
+    return take_fd(&fd);
+}
+
+int control_connect(int folder) {
+    struct sockaddr_un address = control_address(folder);
+    AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+    if (fd < 0 || connect(fd, (struct sockaddr *)&address, sizeof address) < 0)
+        return fail_errno("cannot reach the sandbox's supervisor");
+    return take_fd(&fd);
+}

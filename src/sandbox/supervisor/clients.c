@@ -1,0 +1,124 @@
+/* Connections to the supervisor, and the table of what each phase allows. */
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "sandbox/records.h"
+#include "sandbox/supervisor/supervisor.h"
+
+#define ANY_PHASE (~0U)
+
+void client_answer(Client *client, int result, const Buffer *body, const Fds *fds) {
+    client->awaiting = 0;
+    AUTO_FREE char *reason = string_copy(failure());
+    /* A client that does not read gets no second chance; its end is noticed by the loop. */
+    if (message_reply(client->socket, result, body, fds) < 0)
+        shutdown(client->socket, SHUT_RDWR);
+    fail("%s", reason);
+}
+
+static int request_ping(Client *client, Message *request) {
+    client->ping = guest_ping(client->supervisor);
+    return 0;
+}
+
+static int request_files(Client *client, Message *request) {
+    Supervisor *supervisor = client->supervisor;
+    AUTO_BUFFER Buffer reply = {0};
+    AUTO_CLOSE int stream = guest_open_files(supervisor, get_u8(&request->body));
+    if (stream < 0)
+        return -1;
+    put_collect_order(&reply, &supervisor->binding.collect);
+    put_u64(&reply, supervisor->machine.disk);
+    client_answer(client, 0, &reply, FDS(stream, supervisor->workspace, supervisor->scope));
+    return 0;
+}
+
+/* A handler that succeeds sees to the reply itself, at once or later. */
+static const struct {
+    Control type;
+    unsigned phases;
+    bool answered;
+    int (*handle)(Client *client, Message *request);
+} requests[] = {
+    {CONTROL_BIND, PHASE_FRESH, true, lifecycle_bind},
+    {CONTROL_EXEC, PHASE_RUNNING, true, execution_start},
+    {CONTROL_SIGNAL, ANY_PHASE, false, execution_signal},
+    {CONTROL_RESIZE, ANY_PHASE, false, execution_resize},
+    {CONTROL_PING, PHASE_RUNNING | PHASE_STOPPING | PHASE_COLLECTING, true, request_ping},
+    {CONTROL_FILES, PHASE_RUNNING, true, request_files},
+    {CONTROL_FINISH, PHASE_RUNNING | PHASE_FAILED, true, lifecycle_request_finish},
+};
+
+static int refuse(const Supervisor *supervisor) {
+    const char *id = supervisor->folder.name;
+    if (supervisor->phase == PHASE_FAILED)
+        return fail("the sandbox %s has failed, and can only be removed: %s", id, supervisor->error);
+    if (supervisor->phase & (PHASE_STOPPING | PHASE_COLLECTING))
+        return fail("the sandbox %s is being removed", id);
+    return fail("the sandbox %s cannot take that request now", id);
+}
+
+static int dispatch(Client *client, Message *request) {
+    for (size_t i = 0; i < COUNT_OF(requests); i++) {
+        if (requests[i].type != request->type)
+            continue;
+        if (!(requests[i].phases & client->supervisor->phase) || (requests[i].answered && client->awaiting))
+            return refuse(client->supervisor);
+        if (requests[i].answered)
+            client->awaiting = request->type;
+        return requests[i].handle(client, request);
+    }
+    return fail("the sandbox was made by an older Cordon, which does not know this request");
+}
+
+static void drop(Client *client) {
+    Supervisor *supervisor = client->supervisor;
+    bool owner = client == supervisor->owner;
+    if (client->execution)
+        execution_abandon(client->execution);
+    LIST_REMOVE(client, link);
+    unwatch(&client->readable);
+    close_fd(&client->socket);
+    free(client);
+    if (owner)
+        supervisor->owner = NULL;
+    if (owner && (!supervisor->binding.stays || supervisor->phase == PHASE_BINDING))
+        lifecycle_finish(supervisor, OUTCOME_INTERRUPTED);
+}
+
+static void on_readable(int fd, short events, void *context) {
+    Client *client = context;
+    AUTO_MESSAGE Message request = {0};
+    if (message_receive(fd, &request, deadline_in(0)) < 0)
+        drop(client);
+    else if (dispatch(client, &request) < 0)
+        client_answer(client, -1, NULL, NULL);
+}
+
+Client *clients_add(Supervisor *supervisor, int socket) {
+    Client *client = allocate(sizeof *client);
+    set_nonblocking(socket);
+    *client = (Client){.supervisor = supervisor,
+                       .socket = socket,
+                       .readable = watch(supervisor, socket, EV_READ | EV_PERSIST, on_readable, client)};
+    LIST_INSERT_HEAD(&supervisor->clients, client, link);
+    return client;
+}
+
+static void on_connection(int listener, short events, void *supervisor) {
+    struct ucred peer;
+    socklen_t size = sizeof peer;
+    AUTO_CLOSE int socket = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
+    if (socket >= 0 && getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
+        peer.uid == geteuid())
+        clients_add(supervisor, take_fd(&socket));
+}
+
+int clients_listen(Supervisor *supervisor) {
+    int listener = control_listen(supervisor->folder.fd);
+    if (listener < 0)
+        return -1;
+    watch(supervisor, listener, EV_READ | EV_PERSIST, on_connection, supervisor);
+    return 0;
+}

@@ -1,0 +1,136 @@
+/* The conversation with the guest, through the channel worker, and the watch on both. */
+#include <errno.h>
+#include <sys/socket.h>
+#include <time.h>
+
+#include "base/error.h"
+#include "sandbox/supervisor/supervisor.h"
+
+#define HEARTBEAT_MS 5000
+/* Counted in beats, not by the clock, so that a host that was suspended does not lose its sandboxes. */
+#define SILENT_BEATS_LIMIT 12
+
+void guest_send(Supervisor *supervisor, Request type, const Buffer *body, const Fds *fds) {
+    if (supervisor->channel.name &&
+        message_send(supervisor->channel.socket, CHANNEL_MESSAGE(type), body, fds) < 0)
+        shutdown(supervisor->channel.socket, SHUT_RDWR);
+}
+
+uint64_t guest_ping(Supervisor *supervisor) {
+    guest_send(supervisor, REQUEST_PING, NULL, NULL);
+    return ++supervisor->pings;
+}
+
+int guest_open_files(Supervisor *supervisor, bool as_workload) {
+    AUTO_BUFFER Buffer body = {0};
+    AUTO_CLOSE int theirs = -1;
+    int ours;
+    if (socket_pair(SOCK_STREAM, &ours, &theirs) < 0)
+        return -1;
+    put_u32(&body, supervisor->next_stream++);
+    put_u8(&body, as_workload);
+    guest_send(supervisor, REQUEST_FILES, &body, FDS(theirs));
+    return ours;
+}
+
+static int take_pong(Supervisor *supervisor) {
+    if (++supervisor->pongs > supervisor->pings)
+        return fail("it answered what was not asked");
+    supervisor->silent_beats = 0;
+    Client *client;
+    LIST_FOREACH (client, &supervisor->clients, link)
+        if (client->awaiting == CONTROL_PING && client->ping <= supervisor->pongs)
+            client_answer(client, 0, NULL, NULL);
+    return 0;
+}
+
+static int take_report(Supervisor *supervisor, Message *report) {
+    switch (report->type - CHANNEL_MESSAGE(0)) {
+    case REPORT_BOUND:
+        return lifecycle_bound(supervisor);
+    case REPORT_STARTED:
+        return execution_started(supervisor, &report->body);
+    case REPORT_EXITED:
+        return execution_exited(supervisor, &report->body);
+    case REPORT_STOPPED:
+        return lifecycle_stopped(supervisor, &report->body);
+    case REPORT_PONG:
+        return take_pong(supervisor);
+    default:
+        return fail("it sent a message of unknown type");
+    }
+}
+
+static void on_report(int fd, short events, void *context) {
+    Supervisor *supervisor = context;
+    AUTO_MESSAGE Message report = {0};
+    if (message_receive(fd, &report, deadline_in(0)) < 0) {
+        worker_explain_end(&supervisor->channel);
+    } else if (report.type == MESSAGE_FAILED) {
+        fail("%s", get_string(&report.body));
+        if (!starts_with(failure(), "the guest"))
+            vm_explain_end(&supervisor->vm);
+    } else if (take_report(supervisor, &report) < 0) {
+        fail_context("the guest cannot be used");
+    } else {
+        return;
+    }
+    lifecycle_fail(supervisor);
+}
+
+static void on_vm_ended(int fd, short events, void *context) {
+    Supervisor *supervisor = context;
+    AUTO_MESSAGE Message report = {0};
+    vm_explain_end(&supervisor->vm);
+    AUTO_FREE char *fate = string_copy(failure());
+    /* A guest that gives up says why before it ends, and that is the better explanation. */
+    while (message_receive(supervisor->channel.socket, &report, deadline_in(200)) == 0 &&
+           report.type != MESSAGE_FAILED)
+        continue;
+    const char *said = report.type == MESSAGE_FAILED ? get_string(&report.body) : "";
+    fail("%s", starts_with(said, "the guest") ? said : fate);
+    lifecycle_fail(supervisor);
+}
+
+static void on_heartbeat(int fd, short events, void *context) {
+    Supervisor *supervisor = context;
+    if (supervisor->pongs == supervisor->pings) {
+        guest_ping(supervisor);
+    } else if (++supervisor->silent_beats >= SILENT_BEATS_LIMIT) {
+        fail("the guest has not answered for %d seconds", SILENT_BEATS_LIMIT * HEARTBEAT_MS / 1000);
+        lifecycle_fail(supervisor);
+    }
+}
+
+static int wake(Supervisor *supervisor) {
+    AUTO_BUFFER Buffer body = {0};
+    struct timespec now;
+    if (random_bytes(buffer_extend(&body, ENTROPY_SIZE), ENTROPY_SIZE) < 0)
+        return -1;
+    clock_gettime(CLOCK_REALTIME, &now);
+    put_u64(&body, (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec);
+    guest_send(supervisor, REQUEST_WAKE, &body, NULL);
+    explicit_bzero(body.data, body.length);
+    return 0;
+}
+
+int guest_attach(Supervisor *supervisor) {
+    if (worker_start(&supervisor->channel, CHANNEL_WORKER, CHANNEL_JOB, NULL, FDS(supervisor->vm.channel)) <
+        0)
+        return -1;
+    close_fd(&supervisor->vm.channel);
+    supervisor->reports =
+        watch(supervisor, supervisor->channel.socket, EV_READ | EV_PERSIST, on_report, supervisor);
+    supervisor->vm_ended = watch(supervisor, supervisor->vm.child.pidfd, EV_READ, on_vm_ended, supervisor);
+    supervisor->heartbeat = watch(supervisor, -1, EV_PERSIST, on_heartbeat, supervisor);
+    start_timer(supervisor->heartbeat, HEARTBEAT_MS);
+    return wake(supervisor);
+}
+
+void guest_detach(Supervisor *supervisor) {
+    unwatch(&supervisor->reports);
+    unwatch(&supervisor->vm_ended);
+    unwatch(&supervisor->heartbeat);
+    vm_destroy(&supervisor->vm);
+    worker_stop(&supervisor->channel);
+}

@@ -1,0 +1,293 @@
+/* A sandbox's life: bound to its policy and workspace, then stopped, collected and destroyed. */
+#include <errno.h>
+#include <signal.h>
+#include <sys/file.h>
+#include <sys/sendfile.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "sandbox/records.h"
+#include "sandbox/supervisor/supervisor.h"
+
+#define STOP_PATIENCE_MS 60000
+#define COLLECT_PATIENCE_MS (UINT64_C(30) * 60000)
+/* Whoever interrupted the sandbox wants it gone. */
+#define INTERRUPTED_PATIENCE_MS 20000
+
+void log_event(Supervisor *supervisor, const char *type, json_t *details) {
+    AUTO_BUFFER Buffer line = {0};
+    AUTO_JSON json_t *event = json_pack("{ss ss}", "time", format_now().text, "type", type);
+    if (details)
+        json_object_update_new(event, details);
+    json_render(event, false, &line);
+    if (write_all(supervisor->events, line.data, line.length) < 0)
+        supervisor->events_lost = true;
+}
+
+static int save_record(Supervisor *supervisor, const char *state) {
+    json_object_set_new(supervisor->record, "state", json_string(state));
+    return json_save(supervisor->folder.fd, RECORD_FILE, supervisor->record, 0600);
+}
+
+static int publish_record(Supervisor *supervisor) {
+    const char *name = json_get_text(supervisor->record, "name");
+    json_object_set_new(supervisor->record, "pid", json_integer(supervisor->pid));
+    json_object_set_new(json_object_get(supervisor->record, "isolation"), "namespaces",
+                        json_boolean(supervisor->own_namespace));
+    if (!*name)
+        return save_record(supervisor, "running");
+    AUTO_CLOSE int lock = state_area(&supervisor->state, AREA_SANDBOXES);
+    if (lock < 0 || lock_fd(lock, LOCK_EX) < 0)
+        return -1;
+    AUTO_JSON json_t *other = records_find(&supervisor->state, name);
+    return other ? fail("there already is a sandbox named %s", name) : save_record(supervisor, "running");
+}
+
+static void on_lifetime(int fd, short events, void *supervisor) {
+    lifecycle_finish(supervisor, OUTCOME_TIMED_OUT);
+}
+
+int lifecycle_bind(Client *client, Message *request) {
+    Supervisor *supervisor = client->supervisor;
+    AUTO_BUFFER Buffer body = {0};
+    AUTO_BINDING Binding binding = {0};
+    get_binding(&request->body, &binding);
+    supervisor->record = json_loads(binding.record, 0, NULL);
+    if (client != supervisor->owner || reader_end(&request->body, "request") < 0 || !supervisor->record)
+        return fail("malformed request");
+    put_string(&body, supervisor->folder.name);
+    put_u8(&body, binding.collect.has_workspace);
+    put_u8(&body, binding.root);
+    put_u32(&body, binding.processes);
+    supervisor->events = open_beneath(supervisor->folder.fd, EVENTS_FILE, O_RDWR | O_CREAT | O_APPEND, 0600);
+    if (supervisor->events < 0 || publish_record(supervisor) < 0)
+        return -1;
+    guest_send(supervisor, REQUEST_BIND, &body, NULL);
+    supervisor->phase = PHASE_BINDING;
+    supervisor->outcome = binding.stays ? OUTCOME_REMOVED : OUTCOME_INTERRUPTED;
+    supervisor->bundle = message_take_fd(request, 0);
+    supervisor->binding = binding;
+    binding = (Binding){0};
+    log_event(supervisor, "created", json_pack("{ss}", "sandbox", supervisor->folder.name));
+    return 0;
+}
+
+int lifecycle_bound(Supervisor *supervisor) {
+    if (supervisor->phase != PHASE_BINDING)
+        return fail("it answered what was not asked");
+    supervisor->phase = PHASE_RUNNING;
+    supervisor->lifetime = watch(supervisor, -1, 0, on_lifetime, supervisor);
+    if (supervisor->binding.lifetime_ms)
+        start_timer(supervisor->lifetime, supervisor->binding.lifetime_ms);
+    client_answer(supervisor->owner, 0, NULL, NULL);
+    return 0;
+}
+
+/* Tells those who wait, and the owner in any case, the recorded failure. */
+static void fail_clients(Supervisor *supervisor) {
+    Client *client;
+    LIST_FOREACH (client, &supervisor->clients, link)
+        if (client->awaiting || (client == supervisor->owner && !supervisor->binding.stays))
+            client_answer(client, -1, NULL, NULL);
+}
+
+static int open_bundle(Supervisor *supervisor) {
+    if (supervisor->bundle < 0)
+        supervisor->bundle =
+            bundle_open_default(&supervisor->state, supervisor->folder.name, &supervisor->binding.bundle);
+    return supervisor->bundle;
+}
+
+static int create_in_bundle(Supervisor *supervisor, const char *name) {
+    return open_beneath(supervisor->bundle, name, O_WRONLY | O_CREAT | O_TRUNC, 0666);
+}
+
+static int write_bundle(Supervisor *supervisor, const json_t *result) {
+    struct stat status;
+    if (open_bundle(supervisor) < 0)
+        return -1;
+    if (fstatat(supervisor->bundle, COMMITS_FILE, &status, 0) == 0 && status.st_size == 0)
+        unlinkat(supervisor->bundle, COMMITS_FILE, 0);
+    AUTO_CLOSE int events = create_in_bundle(supervisor, EVENTS_FILE);
+    ssize_t count = events;
+    for (off_t offset = 0; count > 0;)
+        count = sendfile(events, supervisor->events, &offset, MIB);
+    if (count < 0)
+        return fail_errno("cannot write " EVENTS_FILE);
+    /* It comes last, so that a bundle that has it is whole. */
+    return json_save(supervisor->bundle, RESULT_FILE, result, 0666);
+}
+
+static void stop_collecting(Supervisor *supervisor) {
+    unwatch(&supervisor->collected);
+    unwatch(&supervisor->deadline);
+    worker_stop(&supervisor->collector);
+}
+
+static void set_failed(Supervisor *supervisor) {
+    supervisor->outcome = OUTCOME_FAILED;
+    if (!supervisor->error)
+        supervisor->error = string_copy(failure());
+}
+
+__attribute__((noreturn)) static void conclude(Supervisor *supervisor, const Collection *collection) {
+    AUTO_BUFFER Buffer reply = {0};
+    AUTO_BUFFER Buffer text = {0};
+    /* It dies while the bundle is written. */
+    if (supervisor->vm.child.pid)
+        kill(supervisor->vm.child.pid, SIGKILL);
+    stop_collecting(supervisor);
+    int written = -1;
+    if (supervisor->phase > PHASE_BINDING) {
+        log_event(supervisor, "finished", json_pack("{ss}", "outcome", outcome_name(supervisor->outcome)));
+        if (supervisor->events_lost) {
+            fail("events were lost, because the state folder could not be written");
+            set_failed(supervisor);
+        }
+        if (!collection && supervisor->bundle >= 0)
+            bundle_clear(supervisor->bundle);
+        json_t *result =
+            result_new(supervisor->record, supervisor->outcome, supervisor->error,
+                       supervisor->has_exit ? &supervisor->exit : NULL, supervisor->limits, collection);
+        if ((written = write_bundle(supervisor, result)) < 0) {
+            fail_context("cannot write the bundle");
+            set_failed(supervisor);
+        }
+        json_render(result, false, &text);
+    }
+    guest_detach(supervisor);
+    claim_release(&supervisor->folder);
+    put_string(&reply, supervisor->binding.bundle);
+    put_string(&reply, buffer_text(&text));
+    Client *client;
+    LIST_FOREACH (client, &supervisor->clients, link)
+        if (client->awaiting == CONTROL_FINISH && written == 0)
+            client_answer(client, 0, &reply, NULL);
+    fail("%s", supervisor->error ? supervisor->error : "the sandbox was removed meanwhile");
+    fail_clients(supervisor);
+    _exit(0);
+}
+
+void lifecycle_fail(Supervisor *supervisor) {
+    if (supervisor->phase == PHASE_FAILED)
+        return;
+    set_failed(supervisor);
+    if (supervisor->events >= 0)
+        log_event(supervisor, "failed", json_pack("{so}", "error", json_text(supervisor->error)));
+    if (supervisor->phase != PHASE_RUNNING || !supervisor->binding.stays)
+        conclude(supervisor, NULL);
+    supervisor->phase = PHASE_FAILED;
+    guest_detach(supervisor);
+    save_record(supervisor, "failed");
+    fail("%s", supervisor->error);
+    fail_clients(supervisor);
+}
+
+/* The VM is still there, and holds the only copy of the changes. */
+static void collection_failed(Supervisor *supervisor) {
+    fail_context("cannot collect the changes");
+    if (!supervisor->may_resume) {
+        lifecycle_fail(supervisor);
+        return;
+    }
+    AUTO_FREE char *reason = string_copy(failure());
+    stop_collecting(supervisor);
+    if (supervisor->bundle >= 0)
+        bundle_clear(supervisor->bundle);
+    close_fd(&supervisor->bundle);
+    supervisor->phase = PHASE_RUNNING;
+    supervisor->may_resume = false;
+    fail("%s. The sandbox is kept; `cordon rm --force` removes it without them", reason);
+    fail_clients(supervisor);
+}
+
+static void on_collected(int fd, short events, void *context) {
+    Supervisor *supervisor = context;
+    AUTO_MESSAGE Message reply = {0};
+    AUTO_COLLECTION Collection collection = {0};
+    if (worker_finish(&supervisor->collector, &reply, deadline_in(1000)) == 0) {
+        get_collection(&reply.body, &collection);
+        if (reader_end(&reply.body, "reply from the worker") == 0)
+            conclude(supervisor, &collection);
+    }
+    if (vm_explain_end(&supervisor->vm))
+        lifecycle_fail(supervisor);
+    else
+        collection_failed(supervisor);
+}
+
+static void on_deadline(int fd, short events, void *context) {
+    Supervisor *supervisor = context;
+    fail("the guest took too long to %s", supervisor->phase == PHASE_STOPPING ? "stop" : "send them");
+    if (supervisor->phase == PHASE_STOPPING)
+        lifecycle_fail(supervisor);
+    else
+        collection_failed(supervisor);
+}
+
+static int start_collector(Supervisor *supervisor, bool untouched) {
+    const CollectOrder *order = &supervisor->binding.collect;
+    AUTO_BUFFER Buffer body = {0};
+    AUTO_CLOSE int patch = open_bundle(supervisor) < 0 ? -1 : create_in_bundle(supervisor, PATCH_FILE);
+    if (patch < 0)
+        return -1;
+    if (untouched && !order->artifacts.count)
+        conclude(supervisor, &(Collection){0});
+    AUTO_CLOSE int commits = create_in_bundle(supervisor, COMMITS_FILE);
+    AUTO_CLOSE int artifacts =
+        order->artifacts.count ? make_folder(supervisor->bundle, ARTIFACTS_FOLDER, 0777) : -1;
+    AUTO_CLOSE int files = guest_open_files(supervisor, false);
+    Fds *fds = FDS(files, supervisor->workspace, supervisor->scope, patch, commits, artifacts);
+    fds->count -= !order->artifacts.count;
+    put_collect_order(&body, order);
+    if (commits < 0 || files < 0 || fds->items[fds->count - 1] < 0 ||
+        worker_start(&supervisor->collector, WORKSPACE_WORKER, WORKSPACE_COLLECT, &body, fds) < 0)
+        return -1;
+    supervisor->collected =
+        watch(supervisor, supervisor->collector.socket, EV_READ, on_collected, supervisor);
+    if (supervisor->outcome != OUTCOME_INTERRUPTED)
+        start_timer(supervisor->deadline, COLLECT_PATIENCE_MS);
+    return 0;
+}
+
+int lifecycle_stopped(Supervisor *supervisor, Reader *report) {
+    if (supervisor->phase != PHASE_STOPPING)
+        return fail("it answered what was not asked");
+    bool untouched = get_u8(report);
+    supervisor->limits |= get_u8(report);
+    supervisor->phase = PHASE_COLLECTING;
+    if (start_collector(supervisor, untouched) < 0)
+        collection_failed(supervisor);
+    return 0;
+}
+
+void lifecycle_finish(Supervisor *supervisor, Outcome outcome) {
+    if (supervisor->phase & (PHASE_FRESH | PHASE_BINDING | PHASE_FAILED))
+        conclude(supervisor, NULL);
+    supervisor->may_resume = false;
+    if (supervisor->phase == PHASE_RUNNING) {
+        supervisor->outcome = outcome;
+        supervisor->phase = PHASE_STOPPING;
+        supervisor->deadline = watch(supervisor, -1, 0, on_deadline, supervisor);
+        guest_send(supervisor, REQUEST_STOP, NULL, NULL);
+        start_timer(supervisor->deadline, STOP_PATIENCE_MS);
+    }
+    if (outcome == OUTCOME_INTERRUPTED)
+        start_timer(supervisor->deadline, INTERRUPTED_PATIENCE_MS);
+}
+
+int lifecycle_request_finish(Client *client, Message *request) {
+    Supervisor *supervisor = client->supervisor;
+    bool force = get_u8(&request->body);
+    const char *bundle = get_string(&request->body);
+    if (reader_end(&request->body, "request") < 0)
+        return -1;
+    if (*bundle) {
+        close_fd(&supervisor->bundle);
+        supervisor->bundle = message_take_fd(request, 0);
+        string_set(&supervisor->binding.bundle, bundle);
+    }
+    lifecycle_finish(supervisor, client == supervisor->owner ? supervisor->outcome : OUTCOME_REMOVED);
+    supervisor->may_resume = supervisor->binding.stays && !force;
+    return 0;
+}

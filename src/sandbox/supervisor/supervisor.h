@@ -1,0 +1,107 @@
+/* cordon-supervisor: one small monitor per sandbox. It owns the VMM and the workers, takes the typed requests
+ * of sandbox/control.h, and never reads a byte that the guest wrote. */
+#pragma once
+
+#include <event2/event.h>
+#include <sys/queue.h>
+
+#include "sandbox/bundle.h"
+#include "sandbox/control.h"
+#include "vmm/vmm.h"
+
+typedef enum Phase {
+    PHASE_FRESH = 1, /* restored, and nobody's yet */
+    PHASE_BINDING = 2,
+    PHASE_RUNNING = 4,
+    PHASE_STOPPING = 8,
+    PHASE_COLLECTING = 16,
+    PHASE_FAILED = 32, /* the VM is gone; a sandbox that stays waits to be removed */
+} Phase;
+
+typedef struct Supervisor Supervisor;
+typedef struct Execution Execution;
+
+typedef struct Client {
+    LIST_ENTRY(Client) link;
+    Supervisor *supervisor;
+    int socket;
+    struct event *readable;
+    uint32_t awaiting; /* the Control request that has no reply yet, or 0 */
+    uint64_t ping;     /* for CONTROL_PING, the number of the ping that answers it */
+    Execution *execution;
+} Client;
+
+struct Supervisor {
+    struct event_base *loop;
+    Phase phase;
+    State state;
+    Claim folder;
+    bool own_namespace;
+    long pid; /* as the rest of the machine sees it */
+
+    Machine machine;
+    Vm vm;
+    Worker channel;
+    struct event *vm_ended, *reports, *heartbeat;
+    uint64_t pings, pongs;
+    unsigned silent_beats;
+    uint32_t next_stream;
+
+    LIST_HEAD(, Client) clients;
+    Client *owner;
+    LIST_HEAD(, Execution) executions;
+    unsigned execution_count;
+
+    Binding binding;
+    json_t *record;
+    int workspace, scope, events, bundle;
+
+    Outcome outcome;
+    char *error;
+    bool has_exit, events_lost;
+    bool may_resume; /* if the changes cannot be collected, it is kept */
+    Exit exit;
+    unsigned limits;
+    Worker collector;
+    struct event *collected, *deadline, *lifetime;
+};
+
+struct event *watch(Supervisor *supervisor, int fd, short events, event_callback_fn callback, void *context);
+void unwatch(struct event **event);
+void start_timer(struct event *timer, uint64_t milliseconds);
+
+/* clients.c */
+Client *clients_add(Supervisor *supervisor, int socket);
+int clients_listen(Supervisor *supervisor);
+/* Replies as message_reply() does. */
+void client_answer(Client *client, int result, const Buffer *body, const Fds *fds);
+
+/* guest.c: the conversation with the guest, through the channel worker. */
+int guest_attach(Supervisor *supervisor);
+void guest_detach(Supervisor *supervisor);
+/* A failure shows itself later, as the end of the worker. */
+void guest_send(Supervisor *supervisor, Request type, const Buffer *body, const Fds *fds);
+/* Returns the ping's number. */
+uint64_t guest_ping(Supervisor *supervisor);
+int guest_open_files(Supervisor *supervisor, bool as_workload);
+
+/* executions.c */
+int execution_start(Client *client, Message *request);
+int execution_signal(Client *client, Message *request);
+int execution_resize(Client *client, Message *request);
+/* Its client is gone. */
+void execution_abandon(Execution *execution);
+int execution_started(Supervisor *supervisor, Reader *report);
+int execution_exited(Supervisor *supervisor, Reader *report);
+
+/* lifecycle.c */
+int lifecycle_bind(Client *client, Message *request);
+int lifecycle_bound(Supervisor *supervisor);
+int lifecycle_request_finish(Client *client, Message *request);
+/* Stops the workload, collects its changes, writes the bundle and ends this process. */
+void lifecycle_finish(Supervisor *supervisor, Outcome outcome);
+int lifecycle_stopped(Supervisor *supervisor, Reader *report);
+/* Destroys the VM because of the recorded failure. */
+void lifecycle_fail(Supervisor *supervisor);
+/* Appends to the event log; takes `details`, which may be NULL. */
+void log_event(Supervisor *supervisor, const char *type, json_t *details);

@@ -1,0 +1,66 @@
+#include "vmm/vmm.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "vmm/qemu.h"
+
+void put_machine(Buffer *buffer, const Machine *machine) {
+    put_u8(buffer, (uint8_t)machine->backend);
+    put_u8(buffer, machine->kvm);
+    put_u32(buffer, machine->cpus);
+    put_u64(buffer, machine->memory);
+    put_u64(buffer, machine->disk);
+}
+
+void get_machine(Reader *reader, Machine *machine) {
+    machine->backend = get_u8(reader);
+    machine->kvm = get_u8(reader);
+    machine->cpus = get_u32(reader);
+    machine->memory = get_u64(reader);
+    machine->disk = get_u64(reader);
+    if (machine->backend > BACKEND_QEMU)
+        reader->failed = true;
+}
+
+const VmmDriver *vmm_driver(Backend backend) {
+    return &qemu_driver;
+}
+
+void vm_destroy(Vm *vm) {
+    if (!vm->driver)
+        return;
+    child_kill(&vm->child);
+    close_fd(&vm->channel);
+    close_fd(&vm->control);
+    close_fd(&vm->log);
+    buffer_free(&vm->replies);
+    vm->driver = NULL;
+}
+
+bool vm_explain_end(Vm *vm) {
+    AUTO_FREE char *before = string_copy(failure());
+    if (child_wait(&vm->child, deadline_in(500)) < 0) {
+        fail("%s", before);
+        return false;
+    }
+    static char said[64 * KIB];
+    ssize_t length = read(vm->log, said, sizeof said - 1);
+    said[length < 0 ? 0 : length] = 0;
+    const char *line = strstr(said, "cordon-guest: ");
+    line = line ? line : strstr(said, "Kernel panic");
+    line = line ? line : said;
+    fail("the virtual machine ended: %s %s%s%.*s", vm->driver->name, child_fate(&vm->child).text,
+         *line ? ": " : "", (int)smaller(strcspn(line, "\r\n"), 300), line);
+    return true;
+}
+
+int identify_file(const char *path, Buffer *identity) {
+    struct stat status;
+    if (stat(path, &status) < 0)
+        return fail_errno("cannot look at %s", path);
+    buffer_printf(identity, "%lu %ld %ld.%ld %ld\n", status.st_ino, status.st_size, status.st_mtim.tv_sec,
+                  status.st_mtim.tv_nsec, status.st_ctim.tv_sec);
+    return 0;
+}

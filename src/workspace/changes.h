@@ -1,0 +1,33 @@
+/* Finding what may have changed, by comparing the guest's listings with the drive that went in. Only what the
+ * overlay's upper layer holds is looked at, so the cost follows the change and not the tree. */
+#pragma once
+
+#include "image/erofs_reader.h"
+#include "workspace/jobs.h"
+#include "workspace/remote.h"
+#include "workspace/scope.h"
+
+/* One file or link. Modes are git's: 0100644, 0100755, 0120000, or 0 for none. */
+typedef struct Change {
+    char *path;
+    uint32_t old_mode, new_mode;
+    ErofsInode old;
+    uint64_t new_size;
+    char *new_target; /* of a link */
+    bool dropped;
+} Change;
+
+typedef struct Changes {
+    Remote *remote;
+    const Scope *scope;
+    ErofsReader base; /* its root has no mode if no workspace went in */
+    Collection *collection;
+    Change *items;
+    size_t count;
+} Changes;
+
+#define AUTO_CHANGES CLEANUP(changes_free)
+void changes_free(Changes *changes);
+int changes_find(Changes *changes);
+/* Records that the patch lacks a change, and why. */
+void leave_out(Collection *collection, const char *path, const char *reason);

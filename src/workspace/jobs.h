@@ -1,0 +1,51 @@
+/* The jobs of cordon-workspace, the worker that reads the user's checkout and the guest's files. */
+#pragma once
+
+#include "base/worker.h"
+
+#define WORKSPACE_WORKER "cordon-workspace"
+
+enum {
+    /* string absolute path, strings to include, string $HOME, string $XDG_CONFIG_HOME.
+     * Descriptors: the state folder, the drive, the scope. Replies with strings: the paths withheld. */
+    WORKSPACE_PACK = MESSAGE_FIRST_OWN,
+    /* CollectOrder. Descriptors: the file service, the drive, the scope, the patch; then, for a bundle, the
+     * commits and, if any are wanted, the artifacts' folder. Replies with a Collection. */
+    WORKSPACE_COLLECT,
+    /* string name, string guest path. Descriptors: the file service, the file or folder to send. */
+    WORKSPACE_COPY_IN,
+    /* string guest path, u64 size limit. Descriptors: the file service, an empty folder, which gets
+       COPY_NAME. */
+    WORKSPACE_COPY_OUT,
+};
+
+#define COPY_NAME "copy"
+#define WORKSPACE_MAX_DEPTH 200
+
+typedef struct CollectOrder {
+    bool has_workspace;
+    uint64_t file_limit, total_limit;
+    Strings artifacts;
+} CollectOrder;
+
+void put_collect_order(Buffer *buffer, const CollectOrder *order);
+void get_collect_order(Reader *reader, CollectOrder *order);
+
+/* Lists in replies are cut at this length; the counts are not. */
+#define REPORTED_PATHS 100
+
+typedef struct Collection {
+    uint32_t added, modified, deleted, renamed, left_out_count, artifact_count;
+    Strings left_out; /* a path, then why, for each change that the patch lacks */
+    Strings problems; /* with artifacts and commits */
+} Collection;
+
+#define AUTO_COLLECTION CLEANUP(collection_free)
+void collection_free(Collection *collection);
+void put_collection(Buffer *buffer, const Collection *collection);
+void get_collection(Reader *reader, Collection *collection);
+
+int job_pack(Message *request, Buffer *reply);
+int job_collect(Message *request, Buffer *reply);
+int job_copy_in(Message *request, Buffer *reply);
+int job_copy_out(Message *request, Buffer *reply);

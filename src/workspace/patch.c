@@ -1,0 +1,174 @@
+#include "workspace/patch.h"
+
+#include <sys/stat.h>
+
+#include "base/error.h"
+#include "workspace/patch_format.h"
+
+/* Requests sent ahead of the answers. Together they must fit in the stream's buffers. */
+#define READ_AHEAD 32
+
+/* A deleted file, which an added one with the same content would make a rename. */
+typedef struct Departure {
+    BlobId id;
+    Change *change;
+} Departure;
+
+typedef struct Writer {
+    Changes *changes;
+    const CollectOrder *order;
+    Departure *departures; /* sorted by id */
+    size_t departure_count, requested;
+    uint64_t budget;
+    Buffer pending;
+    int output;
+} Writer;
+
+static void drop(const Writer *writer, Change *change, const char *reason) {
+    change->dropped = true;
+    leave_out(writer->changes->collection, change->path, reason);
+}
+
+static int compare_sizes(const void *a, const void *b) {
+    uint64_t first = (*(Change *const *)a)->new_size, second = (*(Change *const *)b)->new_size;
+    return (first > second) - (first < second);
+}
+
+/* The largest go first, so that a few huge files do not crowd out the edits. */
+static void apply_limits(const Writer *writer) {
+    const Changes *changes = writer->changes;
+    AUTO_FREE Change **by_size = reallocate(NULL, changes->count, sizeof(Change *));
+    uint64_t total = 0, limit = writer->order->file_limit;
+    for (size_t i = 0; i < changes->count; i++)
+        by_size[i] = &changes->items[i];
+    qsort(by_size, changes->count, sizeof(Change *), compare_sizes);
+    for (size_t i = 0; i < changes->count; i++) {
+        Change *change = by_size[i];
+        if (change->new_size > limit || (change->old_mode && change->old.size > limit))
+            drop(writer, change, "it is larger than limits.patch_file");
+        else if ((total += change->new_size) > writer->order->total_limit)
+            drop(writer, change, "the changes are larger than limits.patch_total");
+    }
+}
+
+static int compare_departures(const void *a, const void *b) {
+    const Departure *first = a, *second = b;
+    int order = strcmp(first->id.digits, second->id.digits);
+    return order ? order : (first->change > second->change) - (first->change < second->change);
+}
+
+static int find_departures(Writer *writer) {
+    const Changes *changes = writer->changes;
+    for (Change *change = changes->items; change < changes->items + changes->count; change++) {
+        AUTO_BUFFER Buffer content = {0};
+        if (change->dropped || change->new_mode || !S_ISREG(change->old_mode) || !change->old.size)
+            continue;
+        if (erofs_read(&changes->base, &change->old, &content) < 0)
+            return -1;
+        writer->departures = grow_array(writer->departures, writer->departure_count, sizeof(Departure));
+        writer->departures[writer->departure_count++] = (Departure){blob_id(&content, true), change};
+    }
+    if (writer->departure_count)
+        qsort(writer->departures, writer->departure_count, sizeof(Departure), compare_departures);
+    return 0;
+}
+
+/* Takes the first departure with that content that is still free. The taken ones lead those with their id. */
+static Change *take_departure(const Writer *writer, const Buffer *content) {
+    if (!writer->departure_count)
+        return NULL;
+    BlobId id = blob_id(content, true);
+    size_t low = 0, high = writer->departure_count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        int order = strcmp(writer->departures[middle].id.digits, id.digits);
+        if (order < 0 || (order == 0 && writer->departures[middle].change->dropped))
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    if (low == writer->departure_count || !equal(writer->departures[low].id.digits, id.digits))
+        return NULL;
+    writer->departures[low].change->dropped = true;
+    return writer->departures[low].change;
+}
+
+static bool needs_fetching(const Change *change) {
+    return !change->dropped && change->new_size > 0;
+}
+
+/* As remote_receive(). */
+static int fetch(Writer *writer, size_t index, Buffer *content) {
+    Changes *changes = writer->changes;
+    for (; writer->requested < smaller(changes->count, index + READ_AHEAD); writer->requested++)
+        if (needs_fetching(&changes->items[writer->requested]) &&
+            remote_request(changes->remote, FILES_READ, changes->items[writer->requested].path, NULL) < 0)
+            return -1;
+    const Change *change = &changes->items[index];
+    if (change->new_target)
+        buffer_printf(content, "%s", change->new_target);
+    if (!needs_fetching(change))
+        return 0;
+    /* A file may have grown since it was listed, but only within the limits. */
+    uint64_t allowed = smaller(writer->budget, writer->order->file_limit);
+    int result = remote_receive(changes->remote, content, -1, &allowed);
+    writer->budget -= content->length;
+    return result;
+}
+
+static int flush(Writer *writer, size_t threshold) {
+    if (writer->pending.length < threshold)
+        return 0;
+    int result = write_all(writer->output, writer->pending.data, writer->pending.length);
+    buffer_truncate(&writer->pending, 0);
+    return result < 0 ? fail_context("cannot write the patch") : 0;
+}
+
+static int write_change(Writer *writer, size_t index) {
+    Changes *changes = writer->changes;
+    Collection *counts = changes->collection;
+    Change *change = &changes->items[index];
+    AUTO_BUFFER Buffer old = {0};
+    AUTO_BUFFER Buffer new = {0};
+    int error = change->new_mode ? fetch(writer, index, &new) : 0;
+    if (error > 0)
+        drop(writer, change, strerror(error));
+    if (error != 0 || (change->old_mode && erofs_read(&changes->base, &change->old, &old) < 0))
+        return error > 0 ? 0 : -1;
+    if (change->old_mode == change->new_mode && buffer_equal(&old, &new))
+        return 0;
+    const Change *origin =
+        !change->old_mode && S_ISREG(change->new_mode) ? take_departure(writer, &new) : NULL;
+    ++*(origin              ? &counts->renamed
+        : !change->old_mode ? &counts->added
+        : change->new_mode  ? &counts->modified
+                            : &counts->deleted);
+    if (origin)
+        patch_append_rename(&writer->pending, origin->path, change->path, origin->old_mode, change->new_mode);
+    else if (patch_append(&writer->pending, change->path, (Version){change->old_mode, &old},
+                          (Version){change->new_mode, &new}, changes->scope->sha256) < 0)
+        return -1;
+    return flush(writer, MIB);
+}
+
+static int write_changes(Writer *writer) {
+    const Changes *changes = writer->changes;
+    apply_limits(writer);
+    if (find_departures(writer) < 0)
+        return -1;
+    /* Deletions come last, once it is known which of them are renames. */
+    for (int deletions = 0; deletions < 2; deletions++)
+        for (size_t i = 0; i < changes->count; i++)
+            if (!changes->items[i].dropped && (changes->items[i].new_mode == 0) == deletions &&
+                write_change(writer, i) < 0)
+                return -1;
+    return flush(writer, 0);
+}
+
+int patch_write(Changes *changes, const CollectOrder *order, int output) {
+    Writer writer = {.changes = changes, .order = order, .budget = order->total_limit, .output = output};
+    int result = changes->count ? write_changes(&writer) : 0;
+    free(writer.departures);
+    buffer_free(&writer.pending);
+    return result;
+}

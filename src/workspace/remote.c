@@ -1,0 +1,96 @@
+#include "workspace/remote.h"
+
+#include <errno.h>
+
+#include "base/error.h"
+
+#define PATIENCE_MS 300000
+#define MAX_ENTRIES 4000000
+
+Remote remote_on(int fd) {
+    return (Remote){.records = {.fd = fd, .patience_ms = PATIENCE_MS}, .entries_left = MAX_ENTRIES};
+}
+
+void remote_free(Remote *remote) {
+    records_free(&remote->records);
+}
+
+void listing_free(Listing *listing) {
+    for (size_t i = 0; i < listing->count; i++) {
+        free((char *)listing->entries[i].name);
+        free((char *)listing->entries[i].target);
+    }
+    free(listing->entries);
+    *listing = (Listing){0};
+}
+
+static int compare_to_entry(const void *name, const void *entry) {
+    return strcmp(name, ((const Entry *)entry)->name);
+}
+
+const Entry *listing_find(const Listing *listing, const char *name) {
+    return listing->count ? bsearch(name, listing->entries, listing->count, sizeof(Entry), compare_to_entry)
+                          : NULL;
+}
+
+int remote_request(Remote *remote, FilesRecord type, const char *path, const Buffer *extra) {
+    AUTO_BUFFER Buffer body = {0};
+    put_string(&body, path);
+    if (extra)
+        buffer_append(&body, extra->data, extra->length);
+    if (body.length > FILES_CHUNK)
+        return fail("a path is too long");
+    return records_send(&remote->records, type, body.data, body.length);
+}
+
+static int take_end(int type, Reader *body) {
+    if (type < 0)
+        return fail_context("the guest's file service broke off");
+    uint32_t error = get_u32(body);
+    if (type != FILES_DONE || error > EHWPOISON || reader_end(body, "record") < 0)
+        return fail("the guest sent a malformed answer");
+    return (int)error;
+}
+
+int remote_list(Remote *remote, FilesRecord request, const char *path, Listing *listing) {
+    AUTO_BUFFER Buffer follow = {0};
+    Reader body = {0};
+    int type;
+    put_u8(&follow, true);
+    if (remote_request(remote, request, path, request == FILES_STAT ? &follow : NULL) < 0)
+        return -1;
+    while ((type = records_receive(&remote->records, &body)) == FILES_ENTRY) {
+        Entry entry;
+        get_entry(&body, &entry);
+        if (reader_end(&body, "record") < 0 || (entry.kind > ENTRY_OTHER && request != FILES_LIST_TOUCHED) ||
+            (listing->count && strcmp(listing->entries[listing->count - 1].name, entry.name) >= 0))
+            return fail("the guest sent a malformed entry");
+        if (remote->entries_left-- == 0)
+            return fail("there are more than the limit of %d files", MAX_ENTRIES);
+        entry.name = string_copy(entry.name);
+        entry.target = string_copy(entry.target);
+        listing->entries = grow_array(listing->entries, listing->count, sizeof entry);
+        listing->entries[listing->count++] = entry;
+    }
+    int result = take_end(type, &body);
+    return result == 0 && request == FILES_STAT && listing->count != 1
+               ? fail("the guest sent a malformed answer")
+               : result;
+}
+
+int remote_receive(Remote *remote, Buffer *into, int fd, uint64_t *budget) {
+    Reader body = {0};
+    int type;
+    while ((type = records_receive(&remote->records, &body)) == FILES_DATA && body.left > 0) {
+        if (body.left > *budget) {
+            errno = EFBIG;
+            return fail("the guest sent more than the limit allows");
+        }
+        *budget -= body.left;
+        if (into)
+            buffer_append(into, body.next, body.left);
+        else if (write_all(fd, body.next, body.left) < 0)
+            return fail_context("cannot save what the guest sent");
+    }
+    return take_end(type, &body);
+}

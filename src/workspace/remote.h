@@ -1,0 +1,33 @@
+/* The host's side of the guest's file service. Nothing that the guest says is believed beyond these checks.
+ */
+#pragma once
+
+#include "wire/files.h"
+
+typedef struct Remote {
+    Records records;
+    size_t entries_left; /* of all that may ever be listed */
+} Remote;
+
+#define AUTO_REMOTE CLEANUP(remote_free)
+Remote remote_on(int fd);
+void remote_free(Remote *remote);
+
+typedef struct Listing {
+    Entry *entries; /* sorted by name, each name once */
+    size_t count;
+} Listing;
+
+#define AUTO_LISTING CLEANUP(listing_free)
+void listing_free(Listing *listing);
+const Entry *listing_find(const Listing *listing, const char *name);
+
+/* Each of these returns 0, an errno from the guest, or -1 if the stream can no longer be used. */
+
+/* With FILES_LIST, FILES_LIST_TOUCHED, or FILES_STAT, which follows a link. */
+int remote_list(Remote *remote, FilesRecord type, const char *path, Listing *listing);
+/* Sends a request without waiting. `extra` follows the path, and may be NULL. */
+int remote_request(Remote *remote, FilesRecord type, const char *path, const Buffer *extra);
+/* The answer to the oldest request: its bytes go to `into` or, if that is NULL, to `fd`. `*budget` is reduced
+ * by them, and to go beyond it is a failure. */
+int remote_receive(Remote *remote, Buffer *into, int fd, uint64_t *budget);

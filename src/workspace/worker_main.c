@@ -1,0 +1,9 @@
+#include "workspace/jobs.h"
+
+int main(void) {
+    static const Job jobs[] = {{WORKSPACE_PACK, job_pack},
+                               {WORKSPACE_COLLECT, job_collect},
+                               {WORKSPACE_COPY_IN, job_copy_in},
+                               {WORKSPACE_COPY_OUT, job_copy_out}};
+    return worker_main(jobs, COUNT_OF(jobs));
+}
