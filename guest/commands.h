@@ -14,7 +14,3 @@ void commands_resize(uint32_t id, uint16_t rows, uint16_t columns);
 /* Reports the end of `pid`, if that was a command. */
 void commands_reap(pid_t pid, int status);
 bool commands_running(void);
-
-/* In a child of PID 1: becomes the workload and runs the command. Returns only why it could not, with errno.
- */
-StartProblem command_become(const Command *command);

@@ -11,7 +11,7 @@
 #include "base/file.h"
 #include "base/process.h"
 #include "guest/boot.h"
-#include "guest/commands.h"
+#include "guest/launch.h"
 #include "guest/workload.h"
 #include "wire/files.h"
 
@@ -141,7 +141,7 @@ static int send_commits(Service *service) {
     pid_t pid = fork();
     if (pid == 0) {
         if (process_reset((int[]){-1, input}, 2, NULL) == 0)
-            command_become(&git);
+            launch_in_place(&git);
         _exit(126);
     }
     if (pid < 0)

@@ -15,9 +15,9 @@
 #include "base/io.h"
 #include "guest/commands.h"
 #include "guest/file_service.h"
+#include "guest/launch.h"
 #include "guest/root.h"
 #include "guest/scratch.h"
-#include "guest/warm_up.h"
 #include "guest/workload.h"
 
 #define CHANNEL_PATH "dev/vport0p1"
@@ -184,8 +184,11 @@ static int run(void) {
     if (getenv(BOOT_PROBE_ONLY))
         return write_all(channel, BOOT_DONE, strlen(BOOT_DONE)) < 0 ? -1 : pause();
     if (find_drives(&guest.drives) < 0 || scratch_mount(guest.drives.scratch) < 0 ||
-        root_enter(&guest.drives) < 0 || workload_prepare() < 0 || warm_up() < 0 || scratch_suspend() < 0)
+        scratch_start_helper() < 0 || root_enter(&guest.drives) < 0 || workload_prepare() < 0 ||
+        launch_prepare() < 0 || scratch_suspend() < 0)
         return -1;
+    /* Work that the kernel has put off would otherwise be done again in every copy. */
+    usleep(500000);
     return serve(channel);
 }
 

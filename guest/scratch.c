@@ -136,12 +136,10 @@ static int run_helper(int go) {
     return set_table(MOUNTED, "linear", VAULT_PATH " 0");
 }
 
-int scratch_suspend(void) {
+int scratch_start_helper(void) {
     AUTO_CLOSE int go = -1;
     AUTO_CLOSE int report = -1;
-    sync();
-    if (ask_mapper(DM_DEV_SUSPEND, MOUNTED, DM_SUSPEND_FLAG | DM_SKIP_LOCKFS_FLAG, &(MapperRequest){0}) < 0 ||
-        make_pipe(&go, &disk.go) < 0 || make_pipe(&disk.report, &report) < 0)
+    if (make_pipe(&go, &disk.go) < 0 || make_pipe(&disk.report, &report) < 0)
         return -1;
     pid_t helper = fork();
     if (helper == 0) {
@@ -150,8 +148,12 @@ int scratch_suspend(void) {
         _exit(0);
     }
     close_fd(&disk.image);
-    close_fd(&disk.mapper);
     return helper < 0 ? fail_errno("cannot start the scratch disk's helper") : 0;
+}
+
+int scratch_suspend(void) {
+    sync();
+    return ask_mapper(DM_DEV_SUSPEND, MOUNTED, DM_SUSPEND_FLAG | DM_SKIP_LOCKFS_FLAG, &(MapperRequest){0});
 }
 
 int scratch_encrypt(void) {

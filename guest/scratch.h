@@ -8,7 +8,8 @@
 
 /* Mounts SCRATCH_FOLDER. */
 int scratch_mount(const char *drive);
-/* The last step before the snapshot: suspends the disk and starts the helper. */
+int scratch_start_helper(void);
+/* The last step before the snapshot. */
 int scratch_suspend(void);
 /* After the kernel has fresh entropy: lets the helper go. */
 int scratch_encrypt(void);

@@ -90,7 +90,10 @@ int workload_prepare(void) {
         if (!(ROOT_CAPABILITIES >> number & 1) && prctl(PR_CAPBSET_DROP, number, 0, 0, 0) < 0 &&
             errno != EINVAL)
             return fail_errno("cannot drop a capability");
-    return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ? fail_errno("cannot forbid new privileges") : 0;
+    /* A child that has dropped its rights but not yet run a program still holds PID 1's memory and folder. */
+    if (prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
+        return fail_errno("cannot protect PID 1");
+    return 0;
 }
 
 int workload_bind(const char *sandbox, bool root, uint32_t process_limit) {
@@ -98,6 +101,10 @@ int workload_bind(const char *sandbox, bool root, uint32_t process_limit) {
     string_set(&workload.sandbox, sandbox);
     workload.root = root;
     return write_file(workload.folder, "pids.max", limit);
+}
+
+bool workload_is_root(void) {
+    return workload.root;
 }
 
 void workload_environment(Strings *environment) {

@@ -8,6 +8,7 @@
 
 int workload_prepare(void);
 int workload_bind(const char *sandbox, bool root, uint32_t process_limit);
+bool workload_is_root(void);
 /* The variables that every command starts with. */
 void workload_environment(Strings *environment);
 /* In a child of PID 1: takes the workload's user and gives up everything else. */

@@ -19,7 +19,10 @@
 
 #define KERNEL_ARGUMENTS                                                                                     \
     "console=ttyS0 loglevel=1 panic=-1 oops=panic reboot=t pci=off nowatchdog cryptomgr.notests "            \
-    "transparent_hugepage=never init_on_alloc=0 no_timer_check loop.max_loop=1"
+    "transparent_hugepage=never init_on_alloc=0 no_timer_check loop.max_loop=1 psi=0 audit=0 "               \
+    "lsm=landlock,yama,bpf numa=off cgroup.memory=nokmem,nosocket "                                          \
+    "cgroup_disable=io,blkio,cpuset,hugetlb,rdma,misc,perf_event,net_cls,net_prio,devices,cpuacct,freezer,"  \
+    "pressure noautogroup preempt=none"
 
 static void put_processor(Buffer *identity) {
     /* Vendor, model and features. Leaf 1's EBX is left out: it says which core happens to run this. */

@@ -68,15 +68,17 @@ static void add_drive(Strings *arguments, int fd, bool read_only) {
 }
 
 static void add_machine(Strings *arguments, const Machine *machine, bool shared) {
-    STRINGS_ADD(
-        arguments, "-nodefaults", "-no-user-config", "-display", "none", "-nic", "none", "-no-reboot",
-        "-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny", "-machine",
-        "microvm,memory-backend=ram,acpi=on,pcie=off,usb=off,rtc=off,dump-guest-core=off,mem-merge=off",
-        "-global", "virtio-mmio.force-legacy=false");
+    STRINGS_ADD(arguments, "-nodefaults", "-no-user-config", "-display", "none", "-nic", "none", "-no-reboot",
+                "-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny",
+                "-machine",
+                "microvm,memory-backend=ram,acpi=on,ioapic2=off,pcie=off,usb=off,rtc=off,dump-guest-core=off,"
+                "mem-merge=off",
+                "-global", "virtio-mmio.force-legacy=false");
     if (machine->kvm)
         STRINGS_ADD(arguments, "-accel", "kvm", "-cpu", "host,-vmx,-svm");
     else /* Emulated string instructions and five levels of page tables are slower than doing without. */
-        STRINGS_ADD(arguments, "-accel", "tcg,tb-size=256", "-cpu", "max,-erms,-fsrm,-la57,-svm");
+        STRINGS_ADD(arguments, "-accel", "tcg,tb-size=256", "-cpu",
+                    "max,-erms,-fsrm,-la57,-svm,-smap,-pku,-pks,-mpx");
     strings_add(arguments, "-smp");
     ADD_FORMAT(arguments, "%u", machine->cpus);
     strings_add(arguments, "-m");
@@ -139,9 +141,15 @@ static int boot_machine(Vm *vm, const Machine *machine, const VmDrives *drives, 
     AUTO_STRINGS Strings extra = {0};
     AUTO_BUFFER Buffer line = {0};
     buffer_printf(&line, "%s", boot->arguments);
-    /* An emulated kernel's own calibration can fail and hang it. An emulated processor does not speculate. */
+    /* An emulated kernel's own calibration can fail and hang it. An emulated processor does not speculate.
+     * And code is translated anew for each address that it is loaded at, so random addresses make every
+     * program start several times slower. */
     if (!machine->kvm)
-        buffer_printf(&line, " tsc_early_khz=%" PRIu64 " tsc=reliable mitigations=off", measure_tsc_khz());
+        buffer_printf(
+            &line,
+            " tsc_early_khz=%" PRIu64
+            " tsc=reliable mitigations=off norandmaps randomize_kstack_offset=off hardened_usercopy=off",
+            measure_tsc_khz());
     if (ftruncate(snapshot->memory, (off_t)machine->memory) < 0)
         return fail_errno("cannot make the guest's memory file");
     STRINGS_ADD(&extra, "-kernel", fd_path(FD_DEVICES_OR_KERNEL).text, "-initrd", fd_path(FD_INITRAMFS).text,

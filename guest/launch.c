@@ -1,0 +1,135 @@
+#include "guest/launch.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <sys/ioctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "base/process.h"
+#include "guest/workload.h"
+
+/* The child's descriptors. */
+enum { FD_ORDER = STREAMS_PER_COMMAND, FD_COUNT };
+
+static Launch standby;
+/* Where the standby process reads its command; -1 once it has been used. */
+static int standby_order = -1;
+
+static int open_terminal(const Command *command, Launch *process, int *theirs) {
+    struct winsize size = {.ws_row = command->rows, .ws_col = command->columns};
+    int master = process->terminal = open("/dev/pts/ptmx", O_RDWR | O_NOCTTY | O_CLOEXEC);
+    if (master < 0 || ioctl(master, TIOCSPTLCK, &(int){0}) < 0 || ioctl(master, TIOCSWINSZ, &size) < 0)
+        return -1;
+    for (int i = 0; i < STREAMS_PER_COMMAND; i++)
+        if ((theirs[i] = ioctl(master, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC)) < 0 ||
+            (i != STREAM_STDERR && (process->streams[i] = fcntl(master, F_DUPFD_CLOEXEC, 0)) < 0))
+            return -1;
+    return 0;
+}
+
+static int open_streams(const Command *command, Launch *process, int *theirs) {
+    if (command->terminal && open_terminal(command, process, theirs) < 0)
+        return -1;
+    for (int i = 0; i < STREAMS_PER_COMMAND && !command->detached; i++) {
+        if (!command->terminal && (i == STREAM_STDIN ? make_pipe(&theirs[i], &process->streams[i])
+                                                     : make_pipe(&process->streams[i], &theirs[i])) < 0)
+            return -1;
+        workload_own(theirs[i]);
+    }
+    return 0;
+}
+
+/* `environment` comes before the command's own. */
+static StartProblem execute(const Command *command, Strings *environment) {
+    if (chdir(WORKSPACE_PATH) < 0 || (command->folder && *command->folder && chdir(command->folder) < 0))
+        return START_NO_FOLDER;
+    clearenv();
+    strings_add_all(environment, (const char *const *)command->environment.items);
+    for (size_t i = 0; i < environment->count; i++)
+        putenv(environment->items[i]);
+    execvp(command->arguments.items[0], command->arguments.items);
+    return START_NO_PROGRAM;
+}
+
+StartProblem launch_in_place(const Command *command) {
+    static Strings environment;
+    workload_environment(&environment);
+    return workload_become() < 0 ? START_NO_RESOURCES : execute(command, &environment);
+}
+
+static StartProblem stand_by(void) {
+    static Buffer order;
+    static Strings environment;
+    static Command command;
+    if (workload_become() < 0 || read_to_end(FD_ORDER, &order, MIB) < 0 || order.length == 0)
+        return START_NO_RESOURCES;
+    close(FD_ORDER);
+    Reader reader = reader_of(&order);
+    get_strings(&reader, &environment);
+    get_command(&reader, &command);
+    return execute(&command, &environment);
+}
+
+/* With an `order` pipe, `command` only says which streams it has. */
+static Launch start(const Command *command, int order) {
+    Launch process = {.pid = -1, .streams = {-1, -1, -1}, .terminal = -1, .problem = -1};
+    int theirs[FD_COUNT] = {-1, -1, -1, order};
+    AUTO_CLOSE int report = -1;
+    if (open_streams(command, &process, theirs) == 0 && make_pipe(&process.problem, &report) == 0)
+        process.pid = workload_fork(&process.group);
+    if (process.pid == 0) {
+        uint8_t problem[2] = {START_NO_RESOURCES};
+        if (setsid() >= 0 && process_reset(theirs, FD_COUNT - (order < 0), &report) == 0 &&
+            (!command->terminal || ioctl(STREAM_STDIN, TIOCSCTTY, 0) == 0))
+            problem[0] = (uint8_t)(order < 0 ? launch_in_place(command) : stand_by());
+        problem[1] = (uint8_t)errno;
+        write_all(report, problem, sizeof problem);
+        _exit(126);
+    }
+    for (int i = 0; i < STREAMS_PER_COMMAND; i++)
+        close_fd(&theirs[i]);
+    return process;
+}
+
+static void close_ends(Launch *process) {
+    for (int i = 0; i < STREAMS_PER_COMMAND; i++)
+        close_fd(&process->streams[i]);
+    close_fd(&process->problem);
+}
+
+Launch launch(const Command *command) {
+    AUTO_CLOSE int order = take_fd(&standby_order);
+    AUTO_STRINGS Strings environment = {0};
+    AUTO_BUFFER Buffer bytes = {0};
+    if (order >= 0 && !command->terminal && !command->detached && !workload_is_root()) {
+        workload_environment(&environment);
+        put_strings(&bytes, &environment);
+        put_command(&bytes, command);
+        if (write_all(order, bytes.data, bytes.length) == 0)
+            return standby;
+    }
+    if (order >= 0) {
+        kill(standby.pid, SIGKILL);
+        waitpid(standby.pid, NULL, 0);
+        close_ends(&standby);
+    }
+    return start(command, -1);
+}
+
+int launch_prepare(void) {
+    AUTO_COMMAND Command shell = {.detached = true};
+    AUTO_CLOSE int order = -1;
+    STRINGS_ADD(&shell.arguments, "sh", "-c", "env true; bash -c :; cat /dev/null");
+    if (workload_bind("", false, 64) < 0)
+        return -1;
+    /* An image need not have these programs, so their status says nothing. */
+    Launch warm_up = start(&shell, -1);
+    if (warm_up.pid < 0 || waitpid(warm_up.pid, NULL, 0) < 0 || make_pipe(&order, &standby_order) < 0 ||
+        (standby = start(&(Command){0}, order)).pid < 0)
+        return fail_errno("cannot start a process");
+    close_ends(&warm_up);
+    return 0;
+}
