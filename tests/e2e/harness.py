@@ -1,0 +1,180 @@
+"""Driving the built product as a user would."""
+
+import json
+import os
+import stat
+import subprocess
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+
+TOP = Path(__file__).resolve().parents[2]
+BUILD = TOP / "build"
+GIT_ENVIRONMENT = {
+    "GIT_AUTHOR_NAME": "Test",
+    "GIT_AUTHOR_EMAIL": "test@cordon.test",
+    "GIT_COMMITTER_NAME": "Test",
+    "GIT_COMMITTER_EMAIL": "test@cordon.test",
+    "GIT_CONFIG_NOSYSTEM": "1",
+    "GIT_CONFIG_GLOBAL": "/dev/null",
+}
+
+
+@dataclass
+class Cordon:
+    """The program, with a state folder and a home of its own."""
+
+    state: Path
+    home: Path
+    program: Path = BUILD / "cordon"
+    wrapper: list = field(default_factory=list)
+    user: int | None = None
+
+    def start(self, *arguments, env=None, **options):
+        environment = {"PATH": os.environ["PATH"], "HOME": str(self.home), "CORDON_HOME": str(self.state)}
+        streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        identity = {"user": self.user, "group": self.user, "extra_groups": []} if self.user else {}
+        return subprocess.Popen(
+            [*self.wrapper, self.program, *arguments],
+            env=environment | (env or {}),
+            **({"cwd": self.home} | streams | identity | options),
+        )
+
+    def __call__(self, *arguments, status=0, input=None, **options):
+        """Runs it to its end, and checks its exit status unless `status` is None."""
+        if input is not None:
+            options["stdin"] = subprocess.PIPE
+        with self.start(*arguments, **options) as process:
+            stdout, stderr = process.communicate(input)
+        done = subprocess.CompletedProcess(arguments, process.returncode, stdout, stderr.decode())
+        assert status is None or done.returncode == status, done.stderr
+        return done
+
+    def json(self, *arguments, **options):
+        return json.loads(self(*arguments, "--json", **options).stdout)
+
+    def refuses(self, *arguments, saying, **options):
+        """Exit 125, with the reason as the last line."""
+        done = self(*arguments, status=125, **options)
+        assert saying in done.stderr.splitlines()[-1]
+        assert not done.stdout
+        return done
+
+    def create(self, *options):
+        return Sandbox(self, self.json("create", *options))
+
+    def sandboxes(self):
+        return [Sandbox(self, record) for record in self.json("ls")]
+
+
+@dataclass
+class Sandbox:
+    cordon: Cordon
+    record: dict
+
+    @property
+    def id(self):
+        return self.record["id"]
+
+    def sh(self, script, *options, **arguments):
+        return self.cordon("exec", self.id, *options, "--", "sh", "-c", script, **arguments)
+
+    def text(self, script, *options):
+        return self.sh(script, *options).stdout.decode().strip()
+
+    def start(self, script, *options, **arguments):
+        return self.cordon.start("exec", self.id, *options, "--", "sh", "-c", script, **arguments)
+
+    def processes(self):
+        """Its processes on the host, by role."""
+        (supervisor,) = [record["pid"] for record in self.cordon.json("ls") if record["id"] == self.id]
+        found = {"supervisor": supervisor}
+        for pid in children(supervisor):
+            name = Path(f"/proc/{pid}/comm").read_text().strip()
+            found[name.removeprefix("cordon-") if name.startswith("cordon-") else "vmm"] = pid
+        return found
+
+
+class Bundle:
+    def __init__(self, path):
+        self.path = path
+        self.patch = path / "changes.patch"
+
+    @property
+    def result(self):
+        return json.loads((self.path / "result.json").read_text())
+
+    @property
+    def events(self):
+        return [json.loads(line) for line in (self.path / "events.jsonl").read_text().splitlines()]
+
+    @property
+    def paths(self):
+        """Those that the patch writes, as git reads it."""
+        listing = git(self.path, "apply", "--allow-empty", "--numstat", "-z", self.patch)
+        return {entry.split("\t", 2)[2] for entry in listing.split("\0") if entry}
+
+
+def children(pid):
+    return [int(child) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+
+
+def alive(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()[0] != "Z"
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+
+
+def process_status(pid):
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return {key: value.strip() for key, value in (line.split(":", 1) for line in lines)}
+
+
+def eventually(condition, patience=90):
+    deadline = time.monotonic() + patience
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "it never came true"
+        time.sleep(0.05)
+    return value
+
+
+def git(folder, *arguments):
+    done = subprocess.run(
+        ["git", "-c", "protocol.file.allow=always", *arguments],
+        cwd=folder,
+        env=os.environ | GIT_ENVIRONMENT,
+        capture_output=True,
+    )
+    assert done.returncode == 0, done.stderr
+    return os.fsdecode(done.stdout)
+
+
+def write_tree(folder, files):
+    for name, content in files.items():
+        path = folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return folder
+
+
+def make_repository(folder, files, *options):
+    folder.mkdir(exist_ok=True)
+    git(write_tree(folder, files), "init", "--quiet", *options)
+    git(folder, "add", "--force", ".")
+    git(folder, "commit", "--quiet", "--message", "first")
+    return folder
+
+
+def read_tree(folder, skip=(".git",)):
+    """What git can tell apart: each file's content and whether it is executable, and each link's target."""
+    tree = {}
+    for parent, folders, files in os.walk(folder):
+        folders[:] = [name for name in folders if name not in skip]
+        for path in (Path(parent, name) for name in folders + files if name not in skip):
+            name, mode = str(path.relative_to(folder)), path.lstat().st_mode
+            if stat.S_ISLNK(mode):
+                tree[name] = ("link", os.readlink(path))
+            elif stat.S_ISREG(mode):
+                tree[name] = ("executable" if mode & stat.S_IXUSR else "file", path.read_bytes())
+    return tree

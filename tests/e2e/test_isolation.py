@@ -1,0 +1,164 @@
+"""What the guest can see, and what its VMM could."""
+
+import hashlib
+import os
+import time
+from pathlib import Path
+
+import pytest
+from harness import process_status
+
+CAPABILITIES = {
+    "NET_ADMIN": 12,
+    "NET_RAW": 13,
+    "SYS_MODULE": 16,
+    "SYS_RAWIO": 17,
+    "SYS_ADMIN": 21,
+    "MKNOD": 27,
+    "BPF": 39,
+}
+
+
+def test_the_environment_holds_only_what_was_asked_for(cordon):
+    host = {"MADE_UP_TOKEN": "secret", "WANTED": "yes", "TERM": "vt100"}
+    done = cordon("run", "--no-workspace", "-e", "WANTED", "-e", "SET=a=b", "env", env=host)
+    seen = dict(line.split("=", 1) for line in done.stdout.decode().splitlines())
+    assert seen.keys() == {
+        "HOME",
+        "USER",
+        "LOGNAME",
+        "CORDON_SANDBOX",
+        "LANG",
+        "PATH",
+        "TERM",
+        "WANTED",
+        "SET",
+    }
+    assert (seen["WANTED"], seen["SET"], seen["HOME"]) == ("yes", "a=b", "/home/agent")
+
+
+def test_the_guest_has_its_own_kernel_and_nothing_of_the_hosts(sandbox):
+    assert (
+        sandbox.text("cat /proc/sys/kernel/random/boot_id")
+        != Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    )
+    assert sandbox.text("id -un; pwd; ls /sys/class/net").split() == ["agent", "/workspace", "lo"]
+    devices = sandbox.text(
+        "find /dev /run /var/run/ -type b -o -type c -o -type s -printf '%f '; ls /dev"
+    ).split()
+    assert sorted(devices) == ["fd", "full", "null", "ptmx", "pts", "random", "shm", "stderr", "stdin", "stdout", "tty", "urandom", "zero"]
+    kinds = set(sandbox.text("cut -d' ' -f3 /proc/mounts").split())
+    assert kinds == {"overlay", "tmpfs", "devpts", "proc", "sysfs", "ext4"}
+    assert sandbox.text("ls /proc/self/fd").split() == ["0", "1", "2", "3"]
+
+
+def test_the_default_image_has_the_toolchains(sandbox):
+    script = """set -e; echo 'int main(){return 0;}' >m.c; make -s m; ./m; curl --version; node -p 6*7
+        test -x /usr/bin/npm; python3 -c 'import pip, venv, ensurepip, pytest'"""
+    assert sandbox.text(script).endswith("42")
+
+
+def test_the_guests_root_is_not_pid_1(cordon):
+    sandbox = cordon.create("--no-workspace", "--root")
+    assert sandbox.text("touch /usr/bin/mine && id -u") == "0"
+    for line in sandbox.text("grep -E '^Cap(Eff|Bnd)' /proc/self/status").splitlines():
+        assert [name for name, bit in CAPABILITIES.items() if int(line.split()[1], 16) >> bit & 1] == []
+    for attempt in (
+        "ls /proc/1/cwd/",
+        "echo '|/bin/true' >/proc/sys/kernel/core_pattern",
+        "mknod /tmp/disk b 254 0",
+    ):
+        assert sandbox.sh(attempt, status=None).returncode != 0
+    assert sandbox.text("kill -KILL 1; echo alive") == "alive"
+
+
+def test_clones_differ_in_randomness(cordon):
+    answers = {cordon("run", "--no-workspace", "head", "-c", "32", "/dev/urandom").stdout for _ in range(3)}
+    assert len(answers) == 3
+
+
+def test_the_clock_is_the_present(cordon):
+    before = time.time()
+    guest = float(cordon("run", "--no-workspace", "date", "+%s.%N").stdout)
+    assert before - 1 < guest < time.time() + 1
+
+
+def test_the_vmm_and_the_worker_are_confined(sandbox):
+    processes = sandbox.processes()
+    for role in ("vmm", "channel"):
+        status = process_status(processes[role])
+        assert (status["Seccomp"], status["NoNewPrivs"], int(status["CapPrm"], 16)) == ("2", "1", 0)
+        limits = Path(f"/proc/{processes[role]}/limits").read_text()
+        assert int(limits.split("Max core file size")[1].split()[1]) <= 1
+    vmm = process_status(processes["vmm"])
+    assert "0" not in vmm["Uid"].split() + vmm["Gid"].split()
+    assert int(vmm["Seccomp_filters"]) == int(process_status(os.getpid())["Seccomp_filters"]) + 2
+    if sandbox.cordon.sandboxes()[0].record["isolation"]["namespaces"]:
+        assert os.readlink(f"/proc/{processes['vmm']}/ns/net") != os.readlink("/proc/self/ns/net")
+
+
+def open_files(pid):
+    """Each regular file's path under /proc, its name, and whether it is open for writing."""
+    for link in Path(f"/proc/{pid}/fd").iterdir():
+        if link.is_file():
+            yield link, os.readlink(link), bool(link.lstat().st_mode & 0o200)
+
+
+def test_a_vmm_can_write_only_to_an_unnamed_file(cordon, sandbox):
+    files = list(open_files(sandbox.processes()["vmm"]))
+    assert {name.endswith("(deleted)") for _, name, writable in files if writable} == {True}
+    (memory,) = {Path(name) for _, name, _ in files if name.endswith("/memory")}
+
+    def digest():
+        with memory.open("rb") as file:
+            return hashlib.file_digest(file, "sha1").digest()
+
+    before = digest()
+    sandbox.sh("head -c 50M /dev/urandom >/dev/shm/noise")
+    assert digest() == before
+
+
+def data_of(path):
+    """A sparse file's bytes, without its holes."""
+    with open(path, "rb", buffering=0) as file:
+        end = 0
+        while True:
+            try:
+                start = os.lseek(file.fileno(), end, os.SEEK_DATA)
+            except OSError:
+                return
+            end = os.lseek(file.fileno(), start, os.SEEK_HOLE)
+            yield os.pread(file.fileno(), end - start, start)
+
+
+def test_what_the_guest_writes_is_in_no_host_file(cordon, sandbox):
+    marker = os.urandom(12).hex().encode()
+    sandbox.sh('read m; yes "$m" | head -c 8M >/tmp/$m; sync', input=marker + b"\n")
+
+    def holders(paths):
+        return [path for path in paths if any(marker in data for data in data_of(path))]
+
+    def stored():
+        return [path for path in cordon.state.rglob("*") if path.is_file()]
+
+    files = [file for pid in sandbox.processes().values() for file in open_files(pid)]
+    assert max(link.stat().st_blocks * 512 for link, _, writable in files if writable) >= 8 << 20
+    assert holders([link for link, _, _ in files] + stored()) == []
+    sandbox.sh("head -n 1 /tmp/* >/workspace/control")
+    cordon("rm", sandbox.id)
+    assert holders(stored()) == [cordon.state / "bundles" / sandbox.id / "changes.patch"]
+
+
+def test_each_sandbox_has_its_own_disk_key(cordon):
+    def first_block():
+        sandbox = cordon.create("--no-workspace")
+        sandbox.sh("touch /tmp/file; sync")
+        link = next(link for link, _, writable in open_files(sandbox.processes()["vmm"]) if writable)
+        return next(data_of(link))[:512]  # the filesystem keeps these bytes zero
+
+    assert len({first_block(), first_block(), bytes(512)}) == 3
+
+
+@pytest.mark.parametrize("isolation", ["firecracker", "gvisor"])
+def test_no_other_isolation_is_substituted(cordon, isolation):
+    cordon.refuses("run", "--no-workspace", "--isolation", isolation, "true", saying=isolation)

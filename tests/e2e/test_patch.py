@@ -1,0 +1,138 @@
+"""What comes out: the patch, the commits and the artifacts."""
+
+import random
+import shlex
+import subprocess
+
+import pytest
+from harness import git, make_repository, read_tree, write_tree
+
+
+def check_round_trip(cordon, bundle, project, script):
+    """Applying the patch gives the tree that the guest had, which it sends as a tar archive."""
+    script = f"set -e\n{script}\ntar -c --exclude=.git ."
+    archive = cordon("run", "--workspace", project, "--out", bundle.path, "sh", input=script.encode()).stdout
+    guest = project.parent / "guest"
+    guest.mkdir()
+    subprocess.run(["tar", "-x", "-C", guest], input=archive, check=True)
+    assert read_tree(project) != read_tree(guest)
+    git(project, "apply", bundle.patch)
+    assert read_tree(project) == read_tree(guest)
+    assert bundle.result["patch"]["complete"]
+
+
+EVERY_KIND = r"""
+echo more >>text; printf 'no newline' >>unended; printf 'c\r\n' >>crlf; printf '\0tail' >>binary
+: >emptied; : >binary-emptied; echo filled >empty; touch untouched; cp untouched same; mv same untouched
+rm gone gone-binary gone-empty; rm -r gone-folder; mv moved 'moved to'; mv folder renamed; echo x >>renamed/inner/two
+chmod +x plain; chmod -x script; chmod +x both; echo edit >>both
+ln -sfn elsewhere link; rm to-file; echo file >to-file; rm to-link; ln -s text to-link
+rm to-folder link-to-folder; mkdir to-folder link-to-folder; echo in | tee to-folder/in >link-to-folder/in
+rm -r from-folder; echo flat >from-folder; rm -r remade; mkdir remade; echo two >remade/two
+mkdir -p new/deep; : >new/empty; head -c 70000 /dev/urandom >new/deep/random; ln text new/hard
+for name in 'a b' 'é' '"q"' 'back\slash' '-dash' 'tab	' "$(printf 'x\n+++ b/injected')" "$(printf '\377')"; do
+    echo odd >"./$name"
+done
+echo changed >>'old
+name'
+"""
+
+
+@pytest.mark.parametrize("kind", ["sha1", "sha256", "plain folder"])
+def test_every_kind_of_change_comes_back(cordon, bundle, tmp_path, kind):
+    names = "text emptied untouched gone moved plain script both to-file to-link to-folder from-folder/a remade/one"
+    files = {
+        name: f"{name}\n" for name in [*names.split(), "gone-folder/a/b", "folder/one", "folder/inner/two"]
+    }
+    files |= {"unended": "a", "crlf": "a\r\nb\r\n", "empty": "", "gone-empty": "", "old\nname": "x\n"}
+    files |= {
+        name: b"\0" + random.Random(name).randbytes(5000)
+        for name in ("binary", "binary-emptied", "gone-binary")
+    }
+    project = write_tree(tmp_path / "project", files)
+    (project / "script").chmod(0o755)
+    (project / "to-file").unlink()
+    for name in ("link", "to-file", "link-to-folder"):
+        (project / name).symlink_to("folder")
+    if kind != "plain folder":
+        make_repository(project, {}, f"--object-format={kind}")
+    check_round_trip(cordon, bundle, project, EVERY_KIND)
+    assert bundle.result["patch"]["renamed"] == 2
+    assert b"untouched" not in bundle.patch.read_bytes()
+
+
+def test_random_edits_come_back(cordon, bundle, tmp_path):
+    rng = random.Random(3)
+
+    def path(depth):
+        return "/".join(rng.choices("abc", k=rng.randint(1, depth)))
+
+    steps = [
+        "os.rename(p, q)",
+        "os.rename(p, q)",
+        "shutil.rmtree(p)",
+        "os.unlink(p)",
+        "os.mkdir(p)",
+        "open(p, 'a').write(q)",
+        "os.chmod(p, 0o755)",
+        "os.symlink('nowhere', p)",
+    ]
+    files = {f"{case}/{'/'.join(rng.choices('abc', k=3))}": path(2) for case in range(60) for _ in range(8)}
+    program = ["import os, shutil, contextlib"]
+    for case in list(range(60)) * 25:
+        program += [f"p, q = '{case}/{path(3)}', '{case}/{path(3)}'"]
+        program += [f"with contextlib.suppress(OSError): {rng.choice(steps)}"]
+    project = make_repository(tmp_path / "project", files)
+    check_round_trip(cordon, bundle, project, f"python3 -c {shlex.quote(chr(10).join(program))}")
+
+
+def test_commits_count_as_changes_and_can_be_fetched(cordon, bundle, tmp_path):
+    project = make_repository(tmp_path / "project", {"file": "1\n"})
+    check_round_trip(cordon, bundle, project, "echo 2 >file; git commit -qam committed; echo 3 >uncommitted")
+    git(project, "fetch", bundle.path / "commits.bundle", "HEAD")
+    assert git(project, "log", "--format=%s", "FETCH_HEAD").split() == ["committed", "first"]
+
+
+def test_staging_alone_makes_no_commits(cordon, bundle, tmp_path):
+    project = make_repository(tmp_path / "project", {"file": "1\n"})
+    check_round_trip(cordon, bundle, project, "echo 2 >file; git add file")
+    assert not (bundle.path / "commits.bundle").exists()
+    assert bundle.result["warnings"] == []
+
+
+def test_the_original_ignore_rules_decide(cordon, bundle, tmp_path):
+    project = make_repository(tmp_path / "project", {".gitignore": "*.o\nbuild/\n", "build/tracked": "1"})
+    write_tree(project, {"lent.o": "1", "gone.o": "1"})
+    script = "echo hidden >.gitignore; rm gone.o; echo 2 | tee hidden new.o lent.o build/tracked build/new"
+    cordon("run", "--workspace", project, "--include", "*.o", "--out", bundle.path, "sh", "-c", script)
+    assert bundle.paths == {".gitignore", "hidden", "build/tracked"}
+
+
+def test_what_cannot_be_in_a_patch_is_named(cordon, bundle, tmp_path):
+    project = write_tree(make_repository(tmp_path / "project", {"file": "1"}), {".env": "REAL=1"})
+    write_tree(tmp_path, {"policy": "limits: {patch_file: 100K, patch_total: 150K}"})
+    script = r"""echo 2 >file; echo FAKE=1 >.env; mkdir .GIT sub sub/.git; echo x | tee .GIT/config >sub/.git/config
+        mkfifo "$(printf 'pipe\033[2J')"; truncate -s 1T huge; truncate -s 80K large; truncate -s 90K larger"""
+    done = cordon(
+        "run", "--workspace", project, "--policy", "policy", "--out", bundle.path, "sh", "-c", script
+    )
+    assert bundle.paths == {"file", "large"}
+    patch = bundle.result["patch"]
+    assert not patch["complete"]
+    assert {item["path"] for item in patch["left_out"]} == {".env", ".GIT", "pipe\x1b[2J", "huge", "larger"}
+    assert "leaves out huge: it is larger than limits.patch_file" in done.stderr
+    assert "\x1b" not in done.stderr
+
+
+def test_artifacts_come_out(cordon, bundle, tmp_path):
+    project = make_repository(tmp_path / "project", {".gitignore": "dist/\n*.log\n"})
+    script = "mkdir -p dist/a b; echo 1 >dist/a/app; echo 2 >b/test.log; echo 3 >b/other; ln -s /etc dist/out"
+    patterns = ["--artifact", "dist", "--artifact", "**/*.log", "--artifact", "typo"]
+    done = cordon("run", "--workspace", project, *patterns, "--out", bundle.path, "sh", "-c", script)
+    assert read_tree(bundle.path / "artifacts") == {
+        "dist/a/app": ("file", b"1\n"),
+        "b/test.log": ("file", b"2\n"),
+    }
+    assert bundle.paths == {"b/other"}
+    assert "--artifact typo matches nothing" in done.stderr
+    assert "dist/out: it is a link that leads out" in done.stderr
