@@ -42,7 +42,7 @@ int boot_kernel(void) {
     if (mount_new("dev", "dev", "devtmpfs", 0, NULL) < 0 || mount_new("proc", "proc", "proc", 0, NULL) < 0 ||
         mount_new("cgroup", CGROUP_FOLDER, "cgroup2", 0, "favordynmods") < 0)
         return -1;
-    return load_modules();
+    return load_modules() < 0 ? -1 : write_file(AT_FDCWD, "proc/sys/kernel/modules_disabled", "1");
 }
 
 int await_device(const char *path) {

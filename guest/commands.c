@@ -114,6 +114,7 @@ void commands_reap(pid_t pid, int status) {
     /* What a command starts in the background outlives it only if it ended of its own accord. */
     if (entry->signalled || ending.signal)
         workload_kill_group(entry->process.group);
+    workload_release_group(entry->process.group);
     report_end(entry, &ending);
 }
 

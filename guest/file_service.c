@@ -18,7 +18,7 @@
 /* Each handler returns 0 or an errno for the host. A stream that breaks ends the process. */
 typedef struct Service {
     Records records;
-    int changes;
+    int private, changes; /* PID 1's working folder, and CHANGES_FOLDER; -1 with the workload's rights */
 } Service;
 
 static void send_record(Service *service, FilesRecord type, const void *body, size_t length) {
@@ -124,21 +124,22 @@ static int make_one_folder(const char *path, mode_t mode) {
     return error == EEXIST && stat(path, &status) == 0 && S_ISDIR(status.st_mode) ? 0 : error;
 }
 
-/* The repository's configuration can make git run anything, so it runs as the workload's user. */
+/* The repository's configuration can make git run anything, so it runs as the workload does. */
 static int send_commits(Service *service) {
     AUTO_COMMAND Command git = {0};
     AUTO_CLOSE int output = -1;
     AUTO_CLOSE int input = -1;
     int status;
     STRINGS_ADD(&git.arguments, "sh", "-c",
-                "new() { cat .git/" BASE_COMMITS_FILE
-                " 2>/dev/null | git \"$@\" --branches --tags HEAD --stdin; }\n"
-                "git rev-parse -q --verify HEAD >/dev/null || exit 0\n"
+                "new() { cat .git/" BASE_COMMITS_FILE " 2>/dev/null | git \"$@\" --all --stdin; }\n"
                 "first=$(new rev-list -1) || exit\n"
                 "[ -z \"$first\" ] || new bundle create -q -");
+    AUTO_CLOSE int group = fchdir(service->private) < 0 ? -1 : workload_new_group();
+    if (chdir(WORKSPACE_PATH) < 0 || group < 0)
+        return EIO;
     if (make_pipe(&output, &input) < 0)
         return errno;
-    pid_t pid = fork();
+    pid_t pid = workload_fork_into(group);
     if (pid == 0) {
         if (process_reset((int[]){-1, input}, 2, NULL) == 0)
             launch_in_place(&git);
@@ -176,7 +177,9 @@ static int answer(Service *service, int type, Reader *request) {
 }
 
 __attribute__((noreturn)) static void serve(int fd, bool as_workload) {
-    Service service = {.records.fd = fd, .changes = as_workload ? -1 : open_folder(AT_FDCWD, CHANGES_FOLDER)};
+    Service service = {.records.fd = fd,
+                       .private = as_workload ? -1 : open_folder(AT_FDCWD, "."),
+                       .changes = as_workload ? -1 : open_folder(AT_FDCWD, CHANGES_FOLDER)};
     if (chdir(WORKSPACE_PATH) < 0 || (as_workload && workload_become() < 0))
         _exit(1);
     for (Reader request;;) {

@@ -50,7 +50,8 @@ static StartProblem execute(const Command *command, Strings *environment) {
     strings_add_all(environment, (const char *const *)command->environment.items);
     for (size_t i = 0; i < environment->count; i++)
         putenv(environment->items[i]);
-    execvp(command->arguments.items[0], command->arguments.items);
+    if (command->arguments.items)
+        execvp(command->arguments.items[0], command->arguments.items);
     return START_NO_PROGRAM;
 }
 
@@ -70,7 +71,7 @@ static StartProblem stand_by(void) {
     Reader reader = reader_of(&order);
     get_strings(&reader, &environment);
     get_command(&reader, &command);
-    return execute(&command, &environment);
+    return reader.failed ? START_NO_RESOURCES : execute(&command, &environment);
 }
 
 /* With an `order` pipe, `command` only says which streams it has. */
@@ -114,6 +115,7 @@ Launch launch(const Command *command) {
     if (order >= 0) {
         kill(standby.pid, SIGKILL);
         waitpid(standby.pid, NULL, 0);
+        workload_release_group(standby.group);
         close_ends(&standby);
     }
     return start(command, -1);
@@ -130,6 +132,7 @@ int launch_prepare(void) {
     if (warm_up.pid < 0 || waitpid(warm_up.pid, NULL, 0) < 0 || make_pipe(&order, &standby_order) < 0 ||
         (standby = start(&(Command){0}, order)).pid < 0)
         return fail_errno("cannot start a process");
+    workload_release_group(warm_up.group);
     close_ends(&warm_up);
     return 0;
 }

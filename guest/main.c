@@ -37,6 +37,10 @@ static void report_fatal(void) {
     mux_send(guest.mux, REPORT_FATAL, &body);
 }
 
+static void on_scratch_overdue(int fd, short events, void *context) {
+    scratch_hurry();
+}
+
 /* Every copy of a template wakes with the same generator state and the same time. */
 static int wake(Reader *body) {
     struct {
@@ -53,6 +57,9 @@ static int wake(Reader *body) {
     if (clock_settime(CLOCK_REALTIME,
                       &(struct timespec){(time_t)(now / 1000000000), (long)(now % 1000000000)}) < 0)
         return fail_errno("cannot set the clock");
+    if (event_base_once(guest.loop, -1, EV_TIMEOUT, on_scratch_overdue, NULL, &(struct timeval){0, 400000}) <
+        0)
+        return fail("cannot set a timer");
     return scratch_encrypt();
 }
 

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <net/if.h>
+#include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <sys/socket.h>
@@ -35,8 +36,10 @@ static int switch_root(const Drives *drives) {
                   "/root-work,redirect_dir=on") < 0)
         return -1;
     AUTO_CLOSE int initramfs = open_folder(AT_FDCWD, ".");
-    if (initramfs < 0 || chdir("merged") < 0 || mount(".", "/", NULL, MS_MOVE, NULL) < 0 || chroot(".") < 0 ||
-        fchdir(initramfs) < 0)
+    /* PID 1 starts out sharing its root with the kernel's threads. If theirs moved too, the kernel would run
+     * helpers such as modprobe from files that the workload can replace. */
+    if (initramfs < 0 || unshare(CLONE_FS) < 0 || chdir("merged") < 0 ||
+        mount(".", "/", NULL, MS_MOVE, NULL) < 0 || chroot(".") < 0 || fchdir(initramfs) < 0)
         return fail_errno("cannot enter the root filesystem");
     return 0;
 }

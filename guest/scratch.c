@@ -30,6 +30,7 @@ static struct {
     const char *drive;
     uint64_t size;
     int image, mapper, go, report;
+    pid_t helper;
 } disk;
 
 typedef struct MapperRequest {
@@ -141,14 +142,14 @@ int scratch_start_helper(void) {
     AUTO_CLOSE int report = -1;
     if (make_pipe(&go, &disk.go) < 0 || make_pipe(&disk.report, &report) < 0)
         return -1;
-    pid_t helper = fork();
-    if (helper == 0) {
+    disk.helper = fork();
+    if (disk.helper == 0) {
         if (run_helper(go) < 0)
             write_all(report, failure(), strlen(failure()));
         _exit(0);
     }
     close_fd(&disk.image);
-    return helper < 0 ? fail_errno("cannot start the scratch disk's helper") : 0;
+    return disk.helper < 0 ? fail_errno("cannot start the scratch disk's helper") : 0;
 }
 
 int scratch_suspend(void) {
@@ -158,6 +159,10 @@ int scratch_suspend(void) {
 
 int scratch_encrypt(void) {
     return write_all(disk.go, "", 1);
+}
+
+void scratch_hurry(void) {
+    sched_setscheduler(disk.helper, SCHED_OTHER, &(struct sched_param){0});
 }
 
 int scratch_report_fd(void) {

@@ -13,5 +13,7 @@ int scratch_start_helper(void);
 int scratch_suspend(void);
 /* After the kernel has fresh entropy: lets the helper go. */
 int scratch_encrypt(void);
+/* The helper gives way to everything else, so a busy workload would starve it. This ends that. */
+void scratch_hurry(void);
 /* Where the helper writes why it failed, or nothing if it did not. */
 int scratch_report_fd(void);

@@ -32,11 +32,16 @@
      CAPABILITY(KILL) | CAPABILITY(SETGID) | CAPABILITY(SETUID) | CAPABILITY(SETPCAP) |                      \
      CAPABILITY(SETFCAP) | CAPABILITY(NET_BIND_SERVICE) | CAPABILITY(SYS_CHROOT) | CAPABILITY(AUDIT_WRITE))
 
+typedef struct Group {
+    int folder; /* -1 once it is retired */
+    bool taken;
+} Group;
+
 static struct {
     char *sandbox;
     bool root;
     int folder, state, memory_events, process_events, scratch;
-    int *groups; /* their folders */
+    Group *groups;
     unsigned group_count;
     uint64_t disk_full;
 } workload;
@@ -62,7 +67,7 @@ static int add_group(void) {
     if (folder < 0)
         return -1;
     workload.groups = grow_array(workload.groups, workload.group_count, sizeof *workload.groups);
-    workload.groups[workload.group_count++] = folder;
+    workload.groups[workload.group_count++] = (Group){.folder = folder};
     return 0;
 }
 
@@ -135,29 +140,44 @@ void workload_own(int fd) {
 /* Groups are used again, which is quicker than making one. */
 static int find_empty_group(unsigned *group) {
     for (*group = 0; *group < workload.group_count; ++*group) {
-        if (workload.groups[*group] < 0)
+        if (workload.groups[*group].folder < 0 || workload.groups[*group].taken)
             continue;
-        AUTO_CLOSE int state = openat(workload.groups[*group], "cgroup.events", O_RDONLY | O_CLOEXEC);
+        AUTO_CLOSE int state = openat(workload.groups[*group].folder, "cgroup.events", O_RDONLY | O_CLOEXEC);
         if (state >= 0 && read_counter(state, "populated ") == 0)
             return 0;
     }
     return add_group();
 }
 
-pid_t workload_fork(unsigned *group) {
-    if (find_empty_group(group) < 0)
-        return -1;
+int workload_new_group(void) {
+    AUTO_FREE char *path = string_format(WORKLOAD_GROUP "/helper-%d", getpid());
+    return make_folder(AT_FDCWD, path, 0700);
+}
+
+pid_t workload_fork_into(int group) {
     struct clone_args arguments = {
-        .flags = CLONE_INTO_CGROUP, .exit_signal = SIGCHLD, .cgroup = (unsigned)workload.groups[*group]};
+        .flags = CLONE_INTO_CGROUP, .exit_signal = SIGCHLD, .cgroup = (unsigned)group};
     return (pid_t)syscall(SYS_clone3, &arguments, sizeof arguments);
 }
 
+pid_t workload_fork(unsigned *group) {
+    if (find_empty_group(group) < 0)
+        return -1;
+    pid_t pid = workload_fork_into(workload.groups[*group].folder);
+    workload.groups[*group].taken = pid > 0;
+    return pid;
+}
+
+void workload_release_group(unsigned group) {
+    workload.groups[group].taken = false;
+}
+
 void workload_kill_group(unsigned group) {
-    if (workload.groups[group] < 0)
+    if (workload.groups[group].folder < 0)
         return;
-    write_file(workload.groups[group], "cgroup.kill", "1");
+    write_file(workload.groups[group].folder, "cgroup.kill", "1");
     /* Some kernels kill whatever is later cloned into a group that was killed once, so it is retired. */
-    close_fd(&workload.groups[group]);
+    close_fd(&workload.groups[group].folder);
 }
 
 int workload_stop(void) {
@@ -166,7 +186,7 @@ int workload_stop(void) {
     if (write_file(workload.folder, "cgroup.kill", "1") < 0)
         return -1;
     for (unsigned group = 0; group < workload.group_count; group++)
-        close_fd(&workload.groups[group]);
+        close_fd(&workload.groups[group].folder);
     /* A process that is stuck in the kernel can no longer change a file, so the wait may end. */
     for (Deadline deadline = deadline_in(15000); read_counter(workload.state, "populated ") != 0;)
         if (wait_for(workload.state, POLLPRI, deadline) < 0)

@@ -19,6 +19,11 @@ void workload_own(int fd);
 /* Like fork(), into a cgroup that holds no other process. `*group` names it. */
 pid_t workload_fork(unsigned *group);
 void workload_kill_group(unsigned group);
+/* Until this, the group is given to no other command, even if it is empty. */
+void workload_release_group(unsigned group);
+/* For a helper that has closed PID 1's descriptors: a new group within the limits, and a fork() into it. */
+int workload_new_group(void);
+pid_t workload_fork_into(int group);
 /* Kills everything, and waits until it is gone. */
 int workload_stop(void);
 

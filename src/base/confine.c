@@ -123,8 +123,8 @@ scmp_filter_ctx filter_new(void) {
 
 int filter_allow_reading(scmp_filter_ctx filter) {
     return FILTER_ALLOW(filter, SYS_openat, SYS_openat2, SYS_getdents64, SYS_readlink, SYS_readlinkat,
-                        SYS_access, SYS_faccessat, SYS_faccessat2, SYS_statx, SYS_getcwd, SYS_getuid,
-                        SYS_geteuid, SYS_landlock_create_ruleset, SYS_landlock_add_rule,
+                        SYS_access, SYS_faccessat, SYS_faccessat2, SYS_statx, SYS_getcwd, SYS_memfd_create,
+                        SYS_getuid, SYS_geteuid, SYS_landlock_create_ruleset, SYS_landlock_add_rule,
                         SYS_landlock_restrict_self);
 }
 
@@ -138,13 +138,20 @@ int filter_load(scmp_filter_ctx filter) {
     return result;
 }
 
+int lower_limit(unsigned resource, uint64_t value) {
+    struct rlimit limit;
+    if (getrlimit(resource, &limit) == 0) {
+        limit.rlim_cur = limit.rlim_max = smaller(value, limit.rlim_max);
+        if (setrlimit(resource, &limit) == 0)
+            return 0;
+    }
+    return fail_errno("cannot set a resource limit");
+}
+
 int forbid_core_dumps(void) {
     /* Where dumps are piped to a program, only the limit of 1 stops them. It is too small for a file as well.
      */
-    if (setrlimit(RLIMIT_CORE, &(struct rlimit){1, 1}) < 0 &&
-        setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}) < 0)
-        return fail_errno("cannot turn core dumps off");
-    return 0;
+    return lower_limit(RLIMIT_CORE, 1);
 }
 
 int drop_capabilities(uint64_t keep) {

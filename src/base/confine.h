@@ -42,6 +42,8 @@ int filter_allow_writing(scmp_filter_ctx filter);
 /* Installs and frees it. */
 int filter_load(scmp_filter_ctx filter);
 
+/* Sets a resource limit for good, unless it is lower already. */
+int lower_limit(unsigned resource, uint64_t value);
 /* A core dump would put the guest's data in a file on the host. */
 int forbid_core_dumps(void);
 /* Drops every capability that is not in the mask `keep`, from the bounding set too where that is allowed. */

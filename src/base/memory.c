@@ -127,6 +127,11 @@ bool strings_sorted_contain(const Strings *list, const char *text) {
     return index < list->count && equal(list->items[index], text);
 }
 
+bool strings_sorted_have_prefix(const Strings *list, const char *prefix) {
+    size_t index = strings_lower_bound(list, prefix);
+    return index < list->count && starts_with(list->items[index], prefix);
+}
+
 void strings_free(Strings *list) {
     for (size_t i = 0; i < list->count; i++)
         free(list->items[i]);

@@ -72,4 +72,5 @@ void strings_sort(Strings *list);
 /* In a sorted list: the index of the first item that is not less than `text`. */
 size_t strings_lower_bound(const Strings *list, const char *text);
 bool strings_sorted_contain(const Strings *list, const char *text);
+bool strings_sorted_have_prefix(const Strings *list, const char *prefix);
 void strings_free(Strings *list);

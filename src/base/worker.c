@@ -62,10 +62,8 @@ int worker_run(const char *name, uint32_t job, const Buffer *request, const Fds 
 }
 
 static int run_job(const Job *jobs, size_t count, Message *request, Buffer *reply) {
-    if (forbid_core_dumps() < 0)
+    if (forbid_core_dumps() < 0 || lower_limit(RLIMIT_DATA, WORKER_MEMORY_LIMIT) < 0)
         return -1;
-    /* This fails only where the limit is lower already. */
-    setrlimit(RLIMIT_DATA, &(struct rlimit){WORKER_MEMORY_LIMIT, WORKER_MEMORY_LIMIT});
     for (size_t i = 0; i < count; i++)
         if (jobs[i].type == request->type)
             return jobs[i].run(request, reply);

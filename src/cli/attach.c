@@ -85,8 +85,14 @@ static int next_signal(int signals) {
 static int await_exit(Sandbox *sandbox, int signals, CommandResult *result) {
     for (int interrupts = 0;;) {
         struct pollfd watched[] = {{.fd = sandbox->socket, .events = POLLIN},
-                                   {.fd = signals, .events = POLLIN}};
+                                   {.fd = signals, .events = POLLIN},
+                                   {.fd = pump_ended, .events = POLLIN}};
+        eventfd_t ended;
         poll(watched, COUNT_OF(watched), -1);
+        /* A terminal has no SIGPIPE: when nobody reads it any more, it hangs up. */
+        if (watched[2].revents && eventfd_read(pump_ended, &ended) == 0 && with_terminal &&
+            pumps[STREAM_STDOUT].error)
+            sandbox_signal(sandbox, SIGHUP);
         if (watched[0].revents)
             return sandbox_wait(sandbox, result);
         int number = watched[1].revents ? next_signal(signals) : 0;
@@ -119,7 +125,7 @@ static int await_output(int signals, Deadline give_up) {
         if (watched[0].revents)
             eventfd_read(pump_ended, &ended);
         if (watched[1].revents && next_signal(signals) != SIGWINCH)
-            break;
+            return fail("a signal came before all of the command's output was written");
         if (output_moved() != seen || output_blocked())
             silence = deadline_in(LATE_OUTPUT_PATIENCE_MS);
         seen = output_moved();

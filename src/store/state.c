@@ -45,7 +45,9 @@ int state_open(State *state) {
     AUTO_FREE char *absolute = fd < 0 ? NULL : realpath(path, NULL);
     if (!absolute || fstat(fd, &status) < 0)
         return fail_errno("cannot use %s as the state folder (set CORDON_HOME to choose another)", path);
-    if (status.st_uid != geteuid() || status.st_mode & S_IWOTH)
+    /* A common umask makes every new folder writable by its group, so that much is mended. */
+    if (status.st_uid != geteuid() || status.st_mode & S_IWOTH ||
+        (status.st_mode & S_IWGRP && fchmod(fd, status.st_mode & 07755) < 0))
         return fail("the state folder %s must belong to you, and others must not be able to write to it",
                     path);
     *state = (State){.path = TAKE(absolute), .fd = take_fd(&fd)};

@@ -5,6 +5,7 @@
 #include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -13,6 +14,8 @@
 
 #define KVM_DEVICE "/dev/kvm"
 #define KVM_IOCTL_TYPE 0xAE00
+/* Mostly address space: the stacks of its threads, and room for translated code. */
+#define VMM_OWN_MEMORY (3 * GIB)
 
 /* Root may be the only one who can open the real device, so the VMM's user gets a /dev of its own. */
 static int make_private_kvm(uid_t user) {
@@ -28,13 +31,15 @@ static int make_private_kvm(uid_t user) {
 int jail_prepare(void *context) {
     const Jail *jail = context;
     uid_t user = pick_unused_user();
-    if (forbid_core_dumps() < 0)
+    const Machine *machine = &jail->machine;
+    if (forbid_core_dumps() < 0 || lower_limit(RLIMIT_DATA, machine->memory + VMM_OWN_MEMORY) < 0 ||
+        lower_limit(RLIMIT_FSIZE, machine->disk > machine->memory ? machine->disk : machine->memory) < 0)
         return -1;
     /* A second fence where namespaces are to be had. Without them, the filter alone leaves it no socket. */
     unshare(CLONE_NEWNET | CLONE_NEWIPC);
     if (chdir("/") < 0)
         return fail_errno("cannot leave the working folder");
-    if (jail->kvm && geteuid() == 0 && make_private_kvm(user) < 0)
+    if (jail->machine.kvm && geteuid() == 0 && make_private_kvm(user) < 0)
         return -1;
     return become_nobody(user);
 }
@@ -54,7 +59,7 @@ static int confine_paths(const Jail *jail) {
                             {firmware, -1, ACCESS_READ},
                             {"/usr/share/seabios", -1, ACCESS_READ},
                             {KVM_DEVICE, -1, ACCESS_READ | ACCESS_WRITE | ACCESS_DEVICE}};
-    return confine_files(grants, COUNT_OF(grants) - !jail->kvm);
+    return confine_files(grants, COUNT_OF(grants) - !jail->machine.kvm);
 }
 
 static int allow_masked(scmp_filter_ctx filter, int call, unsigned argument, uint32_t mask, uint32_t value) {
@@ -64,7 +69,8 @@ static int allow_masked(scmp_filter_ctx filter, int call, unsigned argument, uin
     return 0;
 }
 
-/* Threads, but no process. No socket, no signal to others, and no way to disarm the parent-death signal. */
+/* Threads, but no process. No socket, no signal to others, and no change to a limit or the parent-death
+ * signal. */
 static int confine_calls(const Jail *jail) {
     static const uint32_t process_options[] = {PR_SET_NAME, PR_SET_NO_NEW_PRIVS, PR_SET_TIMERSLACK,
                                                PR_CAPBSET_READ};
@@ -80,9 +86,9 @@ static int confine_calls(const Jail *jail) {
                      SYS_getgid, SYS_getegid, SYS_access, SYS_readlink, SYS_getdents64, SYS_getcwd,
                      SYS_statx) < 0 ||
         allow_masked(filter, SYS_clone, 0, CLONE_THREAD, CLONE_THREAD) < 0 ||
-        filter_allow_if(filter, SYS_prlimit64, 0, 0) < 0 ||
+        seccomp_rule_add(filter, SCMP_ACT_ALLOW, SYS_prlimit64, 1, SCMP_A2(SCMP_CMP_EQ, 0)) < 0 ||
         filter_allow_if(filter, SYS_ioctl, 1, FIONBIO) < 0 ||
-        (jail->kvm && allow_masked(filter, SYS_ioctl, 1, 0xff00, KVM_IOCTL_TYPE) < 0) ||
+        (jail->machine.kvm && allow_masked(filter, SYS_ioctl, 1, 0xff00, KVM_IOCTL_TYPE) < 0) ||
         jail->extend_filter(filter) < 0)
         return -1;
     for (size_t i = 0; i < COUNT_OF(process_options); i++)

@@ -4,13 +4,14 @@
 #pragma once
 
 #include "base/confine.h"
+#include "vmm/vmm.h"
 
 typedef struct Jail {
     const char *program;
-    bool kvm;
+    Machine machine;
     /* Adds the rules that this VMM needs beyond the common ones. */
     int (*extend_filter)(scmp_filter_ctx filter);
 } Jail;
 
-int jail_prepare(void *jail);
+int jail_prepare(void *context);
 int jail_seal(void *jail);

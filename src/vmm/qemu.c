@@ -114,7 +114,7 @@ static int start(Vm *vm, const Machine *machine, const VmDrives *drives, int mem
     strings_add(&arguments, program);
     add_machine(&arguments, machine, boot != NULL);
     strings_add_all(&arguments, (const char *const *)extra->items);
-    Jail jail = {.program = program, .kvm = machine->kvm, .extend_filter = extend_filter};
+    Jail jail = {.program = program, .machine = *machine, .extend_filter = extend_filter};
     Spawn spawn = {.path = program,
                    .arguments = arguments.items,
                    .fds = {memory, log, log, control, channel, drives->root, drives->workspace,

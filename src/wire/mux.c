@@ -42,7 +42,6 @@ struct Mux {
     struct event *readable, *writable;
     struct evbuffer *input, *output;
     LIST_HEAD(, Stream) streams;
-    size_t stream_count;
     bool broken, congested;
 };
 
@@ -79,7 +78,6 @@ static void set_watched(struct event *event, bool watched) {
 
 static void stream_free(Stream *stream) {
     LIST_REMOVE(stream, link);
-    stream->mux->stream_count--;
     event_free(stream->readable);
     event_free(stream->writable);
     evbuffer_free(stream->undelivered);
@@ -308,8 +306,17 @@ void mux_send(Mux *mux, uint32_t type, const Buffer *body) {
     queue_frame(mux, FRAME_MESSAGE, type, body ? body->data : NULL, body ? body->length : 0);
 }
 
+/* One that is only being emptied holds no buffer, and does not count. */
+static size_t count_streams(const Mux *mux) {
+    size_t count = 0;
+    const Stream *stream;
+    LIST_FOREACH (stream, &mux->streams, link)
+        count += stream->sending || stream->receiving || stream->delivering;
+    return count;
+}
+
 int mux_attach(Mux *mux, uint32_t id, int fd, unsigned directions) {
-    if (mux->stream_count >= MUX_MAX_STREAMS || find_stream(mux, id) ||
+    if (count_streams(mux) >= MUX_MAX_STREAMS || find_stream(mux, id) ||
         (fd >= 0 && set_nonblocking(fd) < 0)) {
         close_fd(&fd);
         return fail("too many streams are open");
@@ -329,7 +336,6 @@ int mux_attach(Mux *mux, uint32_t id, int fd, unsigned directions) {
     if (!stream->readable || !stream->writable || !stream->undelivered)
         abort();
     LIST_INSERT_HEAD(&mux->streams, stream, link);
-    mux->stream_count++;
     if (fd < 0) {
         stop_sending(stream);
         stop_delivering(stream);

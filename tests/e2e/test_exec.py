@@ -9,6 +9,7 @@ import signal
 import struct
 import subprocess
 import termios
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from harness import eventually
@@ -159,3 +160,25 @@ def test_a_large_command_arrives_and_a_larger_one_is_refused(cordon, sandbox):
     word = "x" * 100_000
     assert cordon("exec", sandbox.id, "echo", word).stdout.decode() == word + "\n"
     cordon.refuses("exec", sandbox.id, "echo", word, word[:70_000], saying="larger than the limit")
+
+
+def test_the_end_of_one_command_kills_no_other(sandbox):
+    def statuses(script):
+        return {sandbox.sh(script, status=None).returncode for _ in range(60)}
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(statuses, ["kill -TERM $$", "true"] * 2)) == [{143}, {0}] * 2
+
+
+def test_output_that_a_signal_cuts_short_is_a_failure(sandbox):
+    with sandbox.start("head -c 300000 /dev/zero; touch done") as process:
+        eventually(lambda: sandbox.text("ls; pgrep -x head || true") == "done")
+        process.terminate()
+        assert process.wait() == 125
+        assert b"before all of the command's output" in process.stderr.read()
+
+
+def test_a_terminal_that_nobody_reads_hangs_up(sandbox):
+    with sandbox.start("yes", "-t", stdin=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert process.wait() == 128 + signal.SIGHUP

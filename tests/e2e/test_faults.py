@@ -116,7 +116,9 @@ def test_a_guest_that_hangs_is_given_up_on(cordon, tmp_path):
     for sandbox in (silent, unkillable):
         os.kill(sandbox.processes()["vmm"], signal.SIGSTOP)
     with silent.start("true") as waiting:
-        assert "did not end a command" in unkillable.sh("true", "--timeout", "1", status=125).stderr
+        assert "timed out" in unkillable.sh("true", "--timeout", "1", status=124).stderr
+        os.kill(unkillable.processes()["vmm"], signal.SIGCONT)
+        assert unkillable.text("echo recovered") == "recovered"
         assert waiting.wait() == 125
         assert b"has not answered for 60 seconds" in waiting.stderr.read()
 

@@ -46,7 +46,9 @@ def test_the_guest_has_its_own_kernel_and_nothing_of_the_hosts(sandbox):
     devices = sandbox.text(
         "find /dev /run /var/run/ -type b -o -type c -o -type s -printf '%f '; ls /dev"
     ).split()
-    assert sorted(devices) == ["fd", "full", "null", "ptmx", "pts", "random", "shm", "stderr", "stdin", "stdout", "tty", "urandom", "zero"]
+    assert (
+        " ".join(sorted(devices)) == "fd full null ptmx pts random shm stderr stdin stdout tty urandom zero"
+    )
     kinds = set(sandbox.text("cut -d' ' -f3 /proc/mounts").split())
     assert kinds == {"overlay", "tmpfs", "devpts", "proc", "sysfs", "ext4"}
     assert sandbox.text("ls /proc/self/fd").split() == ["0", "1", "2", "3"]
@@ -72,6 +74,15 @@ def test_the_guests_root_is_not_pid_1(cordon):
     assert sandbox.text("kill -KILL 1; echo alive") == "alive"
 
 
+def test_the_kernel_runs_no_helper_that_root_can_replace(cordon):
+    script = """printf '#!/bin/sh\\ntouch /tmp/ran' | tee /sbin/modprobe >/sbin/request-key
+        chmod +x /sbin/modprobe /sbin/request-key
+        python3 -c 'import ctypes; c = ctypes.CDLL(None); c.socket(21, 5, 0)
+c.syscall(249, b"user", b"key", b"callout", 0)'
+        ls /tmp"""
+    assert cordon("run", "--no-workspace", "--root", "sh", "-ec", script).stdout == b""
+
+
 def test_clones_differ_in_randomness(cordon):
     answers = {cordon("run", "--no-workspace", "head", "-c", "32", "/dev/urandom").stdout for _ in range(3)}
     assert len(answers) == 3
@@ -91,6 +102,8 @@ def test_the_vmm_and_the_worker_are_confined(sandbox):
         limits = Path(f"/proc/{processes[role]}/limits").read_text()
         assert int(limits.split("Max core file size")[1].split()[1]) <= 1
     vmm = process_status(processes["vmm"])
+    limits = Path(f"/proc/{processes['vmm']}/limits").read_text()
+    assert int(limits.split("Max file size")[1].split()[1]) == sandbox.record["resources"]["disk"]
     assert "0" not in vmm["Uid"].split() + vmm["Gid"].split()
     assert int(vmm["Seccomp_filters"]) == int(process_status(os.getpid())["Seccomp_filters"]) + 2
     if sandbox.cordon.sandboxes()[0].record["isolation"]["namespaces"]:

@@ -1,6 +1,7 @@
 /* Each attempt is made twice in a child: free, where it must succeed, and confined, where it must not. */
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -50,6 +51,10 @@ static bool outlive_the_parent(void) {
     return prctl(PR_SET_PDEATHSIG, 0) == 0;
 }
 
+static bool change_a_limit(void) {
+    return setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}) == 0;
+}
+
 static int stay_free(void) {
     return 0;
 }
@@ -89,7 +94,7 @@ static bool write_where_granted(void) {
 TEST(confined_processes_reach_nothing) {
     bool (*const attempts[])(void) = {read_a_file,           write_a_file,        change_a_mode,
                                       make_a_network_socket, make_a_local_socket, start_a_process,
-                                      signal_the_parent,     outlive_the_parent};
+                                      signal_the_parent,     outlive_the_parent,  change_a_limit};
     assert_non_null(mkdtemp(folder));
     private_file = path_join(folder, "private");
     granted_folder = path_join(folder, "granted");
@@ -101,7 +106,8 @@ TEST(confined_processes_reach_nothing) {
         assert_false(succeeds(as_writing_worker, attempts[i]));
     }
     assert_true(succeeds(as_writing_worker, write_where_granted));
-    assert_int_equal(remove_tree(AT_FDCWD, folder), 0);
+    AUTO_CLOSE int above = open_folder(AT_FDCWD, "/tmp");
+    assert_int_equal(remove_tree(above, path_name(folder)), 0);
 }
 
 RUN_TESTS(cmocka_unit_test(confined_processes_reach_nothing))

@@ -1,4 +1,5 @@
 #include <signal.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -62,6 +63,25 @@ TEST(a_stalled_reader_holds_up_only_its_own_stream) {
     event_base_free(loop);
 }
 
+TEST(streams_that_are_only_emptied_leave_room_for_more) {
+    int ends[2], source, writer;
+    struct rlimit files;
+    getrlimit(RLIMIT_NOFILE, &files);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+    loop = event_base_new();
+    assert_int_equal(socket_pair(SOCK_STREAM, &ends[0], &ends[1]) | make_pipe(&source, &writer), 0);
+    Mux *mux = mux_new(loop, ends[0], &handlers);
+    for (uint32_t id = 1; id <= 2 * MUX_MAX_STREAMS; id++) {
+        assert_int_equal(mux_attach(mux, id, dup(source), MUX_SEND), 0);
+        if (id <= MUX_MAX_STREAMS)
+            mux_finish(mux, id);
+        event_base_loop(loop, EVLOOP_NONBLOCK);
+    }
+    assert_fails(mux_attach(mux, 0, -1, MUX_SEND), "too many streams");
+    mux_free(mux);
+    event_base_free(loop);
+}
+
 /* Sends `times` frames to a side whose stream 1 receives and is never read. Returns why it broke off. */
 static char *send_frames(uint32_t type, uint32_t stream, uint32_t length, int times) {
     AUTO_BUFFER Buffer frame = {0};
@@ -105,4 +125,5 @@ TEST(a_peer_that_breaks_a_rule_ends_the_channel) {
 }
 
 RUN_TESTS(cmocka_unit_test(a_stalled_reader_holds_up_only_its_own_stream),
+          cmocka_unit_test(streams_that_are_only_emptied_leave_room_for_more),
           cmocka_unit_test(a_peer_that_breaks_a_rule_ends_the_channel))

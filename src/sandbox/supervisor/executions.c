@@ -27,11 +27,28 @@ static void send_signal(Execution *execution, uint8_t number) {
     }
 }
 
+static void answer(Execution *execution, const Exit *ending) {
+    AUTO_BUFFER Buffer body = {0};
+    Supervisor *supervisor = execution->supervisor;
+    if (execution->is_main) {
+        supervisor->has_exit = true;
+        supervisor->exit = *ending;
+        if (supervisor->phase == PHASE_RUNNING)
+            supervisor->outcome = execution->timed_out ? OUTCOME_TIMED_OUT : OUTCOME_EXITED;
+    }
+    if (!execution->client)
+        return;
+    put_u8(&body, execution->timed_out);
+    put_exit(&body, ending);
+    execution->client->execution = NULL;
+    client_answer(TAKE(execution->client), 0, &body, NULL);
+}
+
 static void on_timer(int fd, short events, void *context) {
     Execution *execution = context;
     if (execution->killed) {
-        fail("the guest did not end a command that it was told to kill");
-        lifecycle_fail(execution->supervisor);
+        /* It may be stuck in the kernel. Whether the guest itself is lost is for the heartbeat to say. */
+        answer(execution, &(Exit){.status = 128 + SIGKILL, .signal = SIGKILL});
         return;
     }
     execution->timed_out = true;
@@ -108,16 +125,6 @@ static Execution *find_execution(const Supervisor *supervisor, uint32_t id) {
     return NULL;
 }
 
-static void answer(Execution *execution, const Exit *ending) {
-    AUTO_BUFFER Buffer body = {0};
-    if (!execution->client)
-        return;
-    put_u8(&body, execution->timed_out);
-    put_exit(&body, ending);
-    execution->client->execution = NULL;
-    client_answer(TAKE(execution->client), 0, &body, NULL);
-}
-
 int execution_started(Supervisor *supervisor, Reader *report) {
     Execution *execution = find_execution(supervisor, get_u32(report));
     if (!execution || !execution->detached)
@@ -137,12 +144,6 @@ int execution_exited(Supervisor *supervisor, Reader *report) {
     exit_to_json(&ending, details);
     log_event(supervisor, "exit", details);
     supervisor->limits |= ending.limits;
-    if (execution->is_main) {
-        supervisor->has_exit = true;
-        supervisor->exit = ending;
-        if (supervisor->phase == PHASE_RUNNING)
-            supervisor->outcome = execution->timed_out ? OUTCOME_TIMED_OUT : OUTCOME_EXITED;
-    }
     /* A command that the sandbox's own time limit cut short timed out just the same. */
     if (supervisor->phase != PHASE_RUNNING && supervisor->outcome == OUTCOME_TIMED_OUT)
         execution->timed_out = true;
