@@ -175,7 +175,7 @@ static void examine(Doctor *doctor) {
                   false);
     check_confinement(doctor);
     check_state(doctor);
-    if (policy_read_organisation(&doctor->policy) < 0)
+    if (policy_start(&doctor->policy) < 0)
         problem(doctor, "policy", "have its owner correct " ORGANISATION_POLICY);
     else
         fine(doctor, "policy", doctor->policy.given ? ORGANISATION_POLICY " applies" : "the defaults apply");

@@ -72,7 +72,7 @@ static int write_result(int file, int status, const ExecOptions *options, const 
 static int execute(int count, char **arguments) {
     CLEANUP(exec_options_free) ExecOptions options = {0};
     CommandResult ending = {0};
-    if (policy_read_organisation(&options.policy) < 0 || parse_options(&options, count, arguments) < 0 ||
+    if (policy_start(&options.policy) < 0 || parse_options(&options, count, arguments) < 0 ||
         expect_words(count, arguments, 1, INT_MAX, "the sandbox's id") < 0)
         return -1;
     /* Options may stand on either side of the id. */

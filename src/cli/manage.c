@@ -88,7 +88,7 @@ static int diff(int count, char **arguments) {
         sandbox_connect(&state, arguments[optind], &sandbox) < 0)
         return -1;
     /* The worker gets a file of its own, not whatever stdout is; and a diff that fails prints nothing. */
-    AUTO_CLOSE int patch = make_memory_file("patch");
+    AUTO_CLOSE int patch = make_unnamed_file(state.fd, 0);
     if (patch < 0 || sandbox_diff(&sandbox, patch, &collection) < 0)
         return -1;
     AUTO_JSON json_t *result = result_new(sandbox.record, OUTCOME_EXITED, NULL, NULL, 0, &collection);

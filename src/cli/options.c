@@ -62,7 +62,7 @@ static int read_policy_file(Policy *policy, int count, char **arguments) {
         path = option == OPTION_POLICY ? optarg : path;
     }
     optind = 0;
-    if (option < 0 || policy_read_organisation(policy) < 0)
+    if (option < 0 || policy_start(policy) < 0)
         return -1;
     return path ? policy_read(policy, path) : 0;
 }
@@ -75,8 +75,8 @@ int sandbox_options_parse(SandboxOptions *options, int count, char **arguments) 
         return -1;
     for (int option; (option = next_option(count, arguments, "+te:", long_options)) > 0;) {
         int setting = option - OPTION_SETTING;
-        if (setting >= 0 &&
-            policy_set(&options->policy, policy_find(policy_keys[setting]), optarg ? optarg : "true") < 0)
+        if (setting >= 0 && policy_set(&options->policy, policy_find(policy_keys[setting]),
+                                       long_options[setting].has_arg ? optarg : "true") < 0)
             return fail_context("--%s", long_options[setting].name);
         if (option == 'e' && policy_add_variable(&options->policy, optarg) < 0)
             return -1;

@@ -50,7 +50,7 @@ static int check(int count, char **arguments) {
         return -1;
     for (int i = optind; i < count; i++) {
         AUTO_POLICY Policy policy = {0};
-        if (policy_read_organisation(&policy) < 0 || policy_read(&policy, arguments[i]) < 0)
+        if (policy_start(&policy) < 0 || policy_read(&policy, arguments[i]) < 0)
             return -1;
         if (policy_check_organisation(&policy) < 0)
             return fail_context("%s", arguments[i]);

@@ -65,6 +65,8 @@ int report_bundle(const Sandbox *sandbox, const json_t *result) {
         if (number(patch, kinds[i]))
             buffer_printf(&summary, "%s%lld %s", summary.length ? ", " : "", number(patch, kinds[i]),
                           kinds[i]);
+    if (json_is_true(json_object_get(result, "commits")))
+        buffer_printf(&summary, "%snew commits", summary.length ? ", " : "");
     notify("%s; bundle: %s", summary.length ? buffer_text(&summary) : "no changes", sandbox->bundle);
     return 0;
 }

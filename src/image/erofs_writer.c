@@ -152,6 +152,10 @@ ErofsNode *erofs_child(const ErofsNode *folder, const char *name) {
     return NULL;
 }
 
+size_t erofs_entry_count(const ErofsNode *folder) {
+    return folder->name_count;
+}
+
 bool erofs_is_folder(const ErofsNode *node) {
     return S_ISDIR(node->mode);
 }

@@ -25,6 +25,7 @@ int erofs_copy(ErofsWriter *writer, int fd, uint64_t size);
 void erofs_link(ErofsNode *folder, const char *name, ErofsNode *node);
 /* NULL if there is none, or `folder` is no folder. */
 ErofsNode *erofs_child(const ErofsNode *folder, const char *name);
+size_t erofs_entry_count(const ErofsNode *folder);
 bool erofs_is_folder(const ErofsNode *node);
 
 int erofs_finish(ErofsWriter *writer);

@@ -68,7 +68,7 @@ const Setting policy_settings[] = {
      .least = KIB, .most = 1024 * GIB},
     {"environment.pass", SETTING_LIST, AT(pass), BOUND_SUBSET, NULL,
      "Variables to copy from the host. The guest sees their real values.", .check_item = check_passed},
-    {"environment.set", SETTING_MAP, AT(set), BOUND_NONE, NULL, "Variables to set, as NAME: value.",
+    {"environment.set", SETTING_MAP, AT(set), BOUND_SAME_VALUES, NULL, "Variables to set, as NAME: value.",
      .check_item = check_assignment},
     {"workspace.include", SETTING_LIST, AT(include), BOUND_SUBSET, NULL,
      "Ignored or secret-looking paths to bring in all the same.", .check_item = check_relative},
@@ -184,6 +184,27 @@ int policy_read_organisation(Policy *policy) {
     return policy_read(policy, ORGANISATION_POLICY);
 }
 
+int policy_start(Policy *policy) {
+    if (policy_read_organisation(policy) < 0)
+        return -1;
+    for (const Setting *setting = policy_settings; setting->key; setting++)
+        if (setting->bound == BOUND_SUBSET)
+            strings_free(field(policy, setting));
+    return 0;
+}
+
+static int check_same_values(const Policy *policy, const Policy *organisation, const Setting *setting) {
+    const Strings *fixed = policy_list(organisation, setting);
+    for (char **item = policy_list(policy, setting)->items; item && *item; item++) {
+        size_t length = strcspn(*item, "=");
+        for (size_t i = 0; i < fixed->count; i++)
+            if (strncmp(fixed->items[i], *item, length + 1) == 0 && !equal(fixed->items[i], *item))
+                return fail("%.*s cannot be changed, because " ORGANISATION_POLICY " sets it", (int)length,
+                            *item);
+    }
+    return 0;
+}
+
 static int check_subset(const Policy *policy, const Policy *organisation, const Setting *setting) {
     const Strings *wanted = policy_list(policy, setting);
     for (size_t i = 0; i < wanted->count; i++)
@@ -210,7 +231,9 @@ static int check_value(const Policy *policy, const Policy *organisation, const S
 int policy_check_within(const Policy *policy, const Policy *organisation) {
     for (const Setting *setting = policy_settings; setting->key; setting++)
         if (organisation->given & given_bit(setting) && setting->bound != BOUND_NONE &&
-            (setting->bound == BOUND_SUBSET ? check_subset : check_value)(policy, organisation, setting) < 0)
+            (setting->bound == BOUND_SUBSET        ? check_subset
+             : setting->bound == BOUND_SAME_VALUES ? check_same_values
+                                                   : check_value)(policy, organisation, setting) < 0)
             return -1;
     return 0;
 }

@@ -32,7 +32,7 @@ typedef enum SettingType {
 } SettingType;
 
 /* What the organisation's value means for everyone else's. */
-typedef enum Bound { BOUND_NONE, BOUND_SAME, BOUND_AT_MOST, BOUND_SUBSET } Bound;
+typedef enum Bound { BOUND_NONE, BOUND_SAME, BOUND_AT_MOST, BOUND_SUBSET, BOUND_SAME_VALUES } Bound;
 
 typedef struct Setting {
     const char *key; /* with a dot after its section */
@@ -56,6 +56,8 @@ int policy_set(Policy *policy, const Setting *setting, const char *text);
 int policy_read(Policy *policy, const char *path);
 /* The defaults, under the organisation's file if there is one. */
 int policy_read_organisation(Policy *policy);
+/* Where a user's policy starts: the same, but the organisation's lists only say what may be asked for. */
+int policy_start(Policy *policy);
 /* Fails, naming the key, if `policy` allows something that `organisation` rules out. */
 int policy_check_within(const Policy *policy, const Policy *organisation);
 

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "sandbox/control.h"
 #include "sandbox/sandbox.h"
+#include "workspace/git_names.h"
 
 typedef struct FileService {
     Message reply; /* holds the descriptors */
@@ -72,6 +73,10 @@ int sandbox_copy_in(Sandbox *sandbox, const char *host_path, const char *guest_p
 
 /* Moves a tree into place. Folders are merged and files replaced; a link that is there is never followed. */
 static int move_over(int from, const char *from_name, int to, const char *to_name) {
+    struct stat status;
+    if (fstatat(to, to_name, &status, AT_SYMLINK_NOFOLLOW) == 0 && !S_ISREG(status.st_mode) &&
+        !S_ISDIR(status.st_mode) && !S_ISLNK(status.st_mode))
+        return fail("cannot replace %s: it is not a file, a folder or a link", to_name);
     if (is_entry_name(to_name) && renameat(from, from_name, to, to_name) == 0)
         return 0;
     if (is_entry_name(to_name) && errno != ENOTEMPTY && errno != EEXIST)
@@ -90,6 +95,7 @@ static int move_over(int from, const char *from_name, int to, const char *to_nam
 int sandbox_copy_out(Sandbox *sandbox, const char *guest_path, const char *host_path) {
     AUTO_FILE_SERVICE FileService service = {0};
     AUTO_BUFFER Buffer body = {0};
+    AUTO_MESSAGE Message reply = {0};
     AUTO_CLOSE int folder = open_folder(AT_FDCWD, host_path);
     AUTO_FREE char *name = copy_name(folder >= 0 ? guest_path : host_path);
     if (folder < 0) {
@@ -97,6 +103,8 @@ int sandbox_copy_out(Sandbox *sandbox, const char *guest_path, const char *host_
         if ((folder = open_folder(AT_FDCWD, *parent ? parent : ".")) < 0)
             return -1;
     }
+    if (is_git_name(name))
+        return fail("will not make %s: " REPOSITORY_PART_REASON, name);
     if (file_service_open(sandbox, true, &service) < 0)
         return -1;
     /* The worker can write only to a folder of its own, so a copy that fails changes nothing. */
@@ -108,9 +116,9 @@ int sandbox_copy_out(Sandbox *sandbox, const char *guest_path, const char *host_
     put_u64(&body, service.disk);
     int result = stage < 0 ? -1
                            : worker_run(WORKSPACE_WORKER, WORKSPACE_COPY_OUT, &body,
-                                        FDS(message_fd(&service.reply, 0), stage), NULL);
+                                        FDS(message_fd(&service.reply, 0), stage), &reply);
     if (result == 0)
         result = move_over(stage, COPY_NAME, folder, name);
     remove_tree(folder, stage_name);
-    return result;
+    return result == 0 && get_u8(&reply.body) ? fail("only a part of %s was copied", guest_path) : result;
 }

@@ -2,13 +2,15 @@
 
 #include <errno.h>
 #include <limits.h>
-#include <strings.h>
 
 #include "base/error.h"
 #include "base/file.h"
+#include "workspace/git_names.h"
 
 /* Leaves room for the folder that the patch is applied in. */
 #define PATH_LIMIT (PATH_MAX - 512)
+
+#define IGNORED_SEARCHED 2000
 
 /* A folder on the walk. */
 typedef struct Level {
@@ -20,7 +22,7 @@ typedef struct Level {
         VIEW_GONE,
     } view;
     bool ignored;
-    unsigned depth;
+    unsigned depth, parts; /* of a repository, that it ends up with */
 } Level;
 
 void changes_free(Changes *changes) {
@@ -29,6 +31,7 @@ void changes_free(Changes *changes) {
         free(changes->items[i].new_target);
     }
     free(changes->items);
+    listing_free(&changes->ignored);
 }
 
 void leave_out(Collection *collection, const char *path, const char *reason) {
@@ -57,32 +60,51 @@ static void add_change(Changes *changes, const char *path, const ErofsInode *old
 
 static const char *find_obstacle(const Changes *changes, const Level *level, const char *path,
                                  const Entry *new) {
+    AUTO_FREE char *as_folder = string_format("%s/", path);
     if (strings_sorted_contain(&changes->scope->withheld, path))
         return "the host has something of that name which did not go in";
     if (new->kind == ENTRY_OTHER)
         return "it is not a file, a folder or a link";
-    if (is_git_name(new->name) ||
-        (new->kind == ENTRY_LINK && (strcasestr(path, ".gitmodules") || strcasestr(path, "gitmod~"))))
+    if ((new->kind == ENTRY_FILE || new->kind == ENTRY_LINK) &&
+        strings_sorted_have_prefix(&changes->scope->occupied, as_folder))
+        return "it replaces a folder that on the host holds more than the patch could remove";
+    if (is_git_name(new->name) || (new->kind == ENTRY_LINK &&is_gitmodules_path(path)))
         return "git refuses that name";
+    if (parts_make_repository(level->parts) && repository_part(new->name))
+        return REPOSITORY_PART_REASON;
     if (level->depth >= WORKSPACE_MAX_DEPTH || strlen(path) > PATH_LIMIT)
         return "its path is too long";
     return NULL;
 }
 
-static int walk(Changes *changes, const Level *level);
+static int check_nested_commits(Changes *changes, const Level *level, const char *git_path) {
+    AUTO_LISTING Listing written = {0};
+    AUTO_FREE char *objects = path_join(git_path, "objects");
+    int error = remote_list(changes->remote, FILES_LIST_TOUCHED, objects, &written);
+    if (error == 0)
+        add_problem(&changes->collection->problems,
+                    "the files of %.500s are in the patch, but not its commits", level->path);
+    return error < 0 ? -1 : 0;
+}
+
+static int walk(Changes *changes, Level *level);
 
 /* `new` is NULL for what is gone. */
 static int visit(Changes *changes, const Level *level, const char *name, const ErofsInode *old,
                  const Entry *new) {
     AUTO_FREE char *path = path_join(level->path, name);
+    if (equal(name, ".git") && new && level->depth > 0 && !level->ignored)
+        return check_nested_commits(changes, level, path);
     if (equal(name, ".git") || strings_sorted_contain(&changes->scope->borrowed, path))
         return 0;
     bool is_folder = new && (new->kind == ENTRY_FOLDER || new->kind == ENTRY_REPLACED_FOLDER);
     bool was_folder = S_ISDIR(old->mode);
     bool ignored = new && (level->ignored || scope_ignores(changes->scope, path, is_folder));
     /* What went in is tracked or was not ignored, so the rules are only for what is new. */
-    if (ignored && !(old->mode && was_folder == is_folder))
+    if (ignored && !(old->mode && was_folder == is_folder)) {
+        listing_add(&changes->ignored, path, new);
         new = NULL;
+    }
     const char *obstacle = new ? find_obstacle(changes, level, path, new) : NULL;
     if (obstacle) {
         leave_out(changes->collection, path, obstacle);
@@ -103,7 +125,7 @@ static int visit(Changes *changes, const Level *level, const char *name, const E
                                   .depth = level->depth + 1});
 }
 
-static int walk(Changes *changes, const Level *level) {
+static int walk(Changes *changes, Level *level) {
     AUTO_EROFS_LISTING ErofsListing before = {0};
     AUTO_LISTING Listing after = {0};
     ErofsInode old;
@@ -118,6 +140,10 @@ static int walk(Changes *changes, const Level *level) {
     }
     if (error < 0 || erofs_list(&changes->base, &level->base, &before) < 0)
         return -1;
+    for (size_t i = 0; level->view == VIEW_TOUCHED && i < before.names.count; i++)
+        level->parts |= repository_part(before.names.items[i]);
+    for (size_t i = 0; i < after.count; i++)
+        level->parts |= after.entries[i].kind == ENTRY_REMOVED ? 0 : repository_part(after.entries[i].name);
     for (size_t i = 0; level->view != VIEW_TOUCHED && i < before.names.count; i++) {
         const char *name = before.names.items[i];
         if (!listing_find(&after, name) && (erofs_find(&changes->base, &before, name, &old) < 0 ||
@@ -135,4 +161,42 @@ static int walk(Changes *changes, const Level *level) {
 
 int changes_find(Changes *changes) {
     return walk(changes, &(Level){.path = "", .base = changes->base.root, .view = VIEW_TOUCHED});
+}
+
+static int compare_name_and_size(const void *a, const void *b) {
+    const Change *first = *(Change *const *)a, *second = *(Change *const *)b;
+    int order = strcmp(path_name(first->path), path_name(second->path));
+    return order ? order : (first->old.size > second->old.size) - (first->old.size < second->old.size);
+}
+
+int changes_warn_of_moves(Changes *changes) {
+    AUTO_FREE const Change **deleted = reallocate(NULL, changes->count, sizeof(Change *));
+    Listing *ignored = &changes->ignored;
+    size_t count = 0;
+    for (size_t i = 0; i < changes->count; i++)
+        if (!changes->items[i].dropped && !changes->items[i].new_mode && changes->items[i].old.size)
+            deleted[count++] = &changes->items[i];
+    qsort(deleted, count, sizeof(Change *), compare_name_and_size);
+    for (size_t i = 0; count && i < smaller(ignored->count, IGNORED_SEARCHED); i++) {
+        AUTO_LISTING Listing inner = {0};
+        Entry entry = ignored->entries[i];
+        const Change *key = &(Change){.path = (char *)entry.name, .old.size = entry.size};
+        const Change **match = entry.kind == ENTRY_FILE
+                                   ? bsearch(&key, deleted, count, sizeof(Change *), compare_name_and_size)
+                                   : NULL;
+        if (match)
+            add_problem(&changes->collection->problems,
+                        "the patch deletes %.250s, which may have been moved to the ignored %.250s; "
+                        "--artifact takes that out",
+                        (*match)->path, entry.name);
+        if ((entry.kind == ENTRY_FOLDER || entry.kind == ENTRY_REPLACED_FOLDER) &&
+            strlen(entry.name) < PATH_LIMIT && ignored->count < IGNORED_SEARCHED &&
+            remote_list(changes->remote, FILES_LIST, entry.name, &inner) < 0)
+            return -1;
+        for (size_t j = 0; j < inner.count; j++) {
+            AUTO_FREE char *path = path_join(entry.name, inner.entries[j].name);
+            listing_add(ignored, path, &inner.entries[j]);
+        }
+    }
+    return 0;
 }

@@ -24,10 +24,13 @@ typedef struct Changes {
     Collection *collection;
     Change *items;
     size_t count;
+    Listing ignored; /* what is new and ignored, named by its whole path, in no order */
 } Changes;
 
 #define AUTO_CHANGES CLEANUP(changes_free)
 void changes_free(Changes *changes);
 int changes_find(Changes *changes);
+/* After the patch is written: warns of deleted files that seem to have been moved to an ignored name. */
+int changes_warn_of_moves(Changes *changes);
 /* Records that the patch lacks a change, and why. */
 void leave_out(Collection *collection, const char *path, const char *reason);

@@ -101,5 +101,6 @@ int job_copy_out(Message *request, Buffer *reply) {
         return fail("%s", problems.count ? problems.items[0] : "nothing was copied");
     for (size_t i = 0; i < problems.count; i++)
         notify("%s", problems.items[i]);
+    put_u8(reply, download.lost);
     return 0;
 }

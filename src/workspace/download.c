@@ -5,24 +5,27 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "workspace/git_names.h"
 #include "workspace/glob.h"
 #include "workspace/jobs.h"
-#include "workspace/scope.h"
 
-#define ENTRY_COST 256
+#define ENTRY_COST 4096
 
 typedef struct Item {
     const char *guest_path, *path;
     const Entry *entry;
     unsigned depth; /* 0 for the top */
-    bool wanted;
+    bool wanted, in_repository;
 } Item;
 
 static int skip(Download *download, const Item *item, const char *reason) {
-    if (download->problems->count < REPORTED_PATHS)
-        strings_add_owned(download->problems,
-                          string_format("did not copy %.500s: %s", item->guest_path, reason));
+    add_problem(download->problems, "did not copy %.500s: %s", item->guest_path, reason);
     return 0;
+}
+
+static int lose(Download *download, const Item *item, const char *reason) {
+    download->lost = true;
+    return skip(download, item, reason);
 }
 
 /* Only leading .. are allowed: a later one would count from wherever another link leads. */
@@ -35,16 +38,16 @@ static bool stays_inside(const char *target, unsigned depth) {
 
 static int copy_file(Download *download, const Item *item) {
     if (item->entry->size > download->budget)
-        return skip(download, item, "it is larger than the limit allows");
-    AUTO_CLOSE int fd = open_beneath(download->folder, item->path, O_WRONLY | O_CREAT | O_EXCL,
-                                     item->entry->mode & S_IXUSR ? 0777 : 0666);
+        return lose(download, item, "it is larger than the limit allows");
+    AUTO_CLOSE int fd =
+        open_beneath(download->folder, item->path, O_WRONLY | O_CREAT | O_EXCL, item->entry->mode | S_IRUSR);
     if (fd < 0 || remote_request(download->remote, FILES_READ, item->guest_path, NULL) < 0)
         return -1;
     int error = remote_receive(download->remote, NULL, fd, &download->budget);
     if (error > 0)
         unlinkat(download->folder, item->path, 0);
     download->file_count += error == 0;
-    return error > 0 ? skip(download, item, strerror(error)) : error;
+    return error > 0 ? lose(download, item, strerror(error)) : error;
 }
 
 static int copy_item(Download *download, Item item);
@@ -53,12 +56,15 @@ static int copy_children(Download *download, const Item *item) {
     AUTO_LISTING Listing listing = {0};
     int error = remote_list(download->remote, FILES_LIST, item->guest_path, &listing);
     if (error != 0)
-        return error > 0 ? skip(download, item, strerror(error)) : -1;
+        return error > 0 ? lose(download, item, strerror(error)) : -1;
+    unsigned parts = 0;
+    for (size_t i = 0; i < listing.count; i++)
+        parts |= repository_part(listing.entries[i].name);
     for (size_t i = 0; i < listing.count; i++) {
         AUTO_FREE char *guest_path = path_join(item->guest_path, listing.entries[i].name);
         AUTO_FREE char *path = path_join(item->path, listing.entries[i].name);
-        if (copy_item(download,
-                      (Item){guest_path, path, &listing.entries[i], item->depth + 1, item->wanted}) < 0)
+        if (copy_item(download, (Item){guest_path, path, &listing.entries[i], item->depth + 1, item->wanted,
+                                       parts_make_repository(parts)}) < 0)
             return -1;
     }
     return 0;
@@ -73,17 +79,16 @@ static int copy_item(Download *download, Item item) {
         on_the_way |=
             entry->kind == ENTRY_FOLDER && glob_reaches_into(download->patterns->items[i], item.path);
     }
-    if (is_git_name(path_name(item.guest_path)))
-        return item.wanted ? skip(download, &item, "git on the host would run what its configuration names")
-                           : 0;
+    if (is_git_name(path_name(item.path)) || (item.in_repository && repository_part(entry->name)))
+        return item.wanted ? skip(download, &item, REPOSITORY_PART_REASON) : 0;
     if (item.depth > WORKSPACE_MAX_DEPTH || strlen(item.path) >= PATH_MAX)
-        return item.wanted ? skip(download, &item, "its path is too long") : 0;
+        return item.wanted ? lose(download, &item, "its path is too long") : 0;
     if (!item.wanted)
         return on_the_way ? copy_children(download, &item) : 0;
 
     /* Each entry takes room on the host, even an empty one. */
     if (download->budget < ENTRY_COST)
-        return skip(download, &item, "it is larger than the limit allows");
+        return lose(download, &item, "it is larger than the limit allows");
     download->budget -= ENTRY_COST;
     size_t length =
         entry->kind == ENTRY_FOLDER ? strlen(item.path) : (size_t)(path_name(item.path) - item.path);
@@ -103,5 +108,5 @@ static int copy_item(Download *download, Item item) {
 }
 
 int download_tree(Download *download, const char *guest_path, const Entry *entry, const char *path) {
-    return copy_item(download, (Item){guest_path, path, entry, 0, !download->patterns});
+    return copy_item(download, (Item){guest_path, path, entry, 0, !download->patterns, false});
 }

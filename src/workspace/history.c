@@ -1,10 +1,13 @@
-/* The guest's .git: objects, refs and the index, and nothing else of the host's. Hooks, remotes, credentials,
- * reflogs and the stash stay out because they are not on this list. */
+/* The guest's .git: objects, refs and the index. Hooks, remotes, credentials and reflogs stay out because
+ * they are not on this list. Objects that no ref leads to do go in, the stash's among them: telling them
+ * apart would mean walking the whole history for every sandbox. */
 #include <errno.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/message.h"
 #include "base/text.h"
 #include "wire/protocol.h"
 #include "workspace/repository.h"
@@ -120,6 +123,8 @@ static int copy_all(History *history, const Repository *repository, ErofsNode *g
 }
 
 int repository_copy(const Repository *repository, ErofsWriter *writer, ErofsNode *parent) {
+    if (faccessat(repository->common, "logs/" STASH, F_OK, 0) == 0)
+        notify("what you have stashed goes in with the git history, and can be read in the sandbox");
     History history = {.writer = writer, .id_length = repository->sha256 ? 64 : 40};
     int result = copy_all(&history, repository, add_folder(&history, parent, ".git"));
     buffer_free(&history.tips);

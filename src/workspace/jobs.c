@@ -1,5 +1,8 @@
 #include "workspace/jobs.h"
 
+#include <stdarg.h>
+#include <stdio.h>
+
 void put_collect_order(Buffer *buffer, const CollectOrder *order) {
     put_u8(buffer, order->has_workspace);
     put_u64(buffer, order->file_limit);
@@ -19,6 +22,16 @@ void collection_free(Collection *collection) {
     strings_free(&collection->problems);
 }
 
+void add_problem(Strings *problems, const char *format, ...) {
+    char text[700];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    if (problems->count < REPORTED_PATHS)
+        strings_add(problems, text);
+}
+
 void put_collection(Buffer *buffer, const Collection *collection) {
     put_u32(buffer, collection->added);
     put_u32(buffer, collection->modified);
@@ -26,6 +39,7 @@ void put_collection(Buffer *buffer, const Collection *collection) {
     put_u32(buffer, collection->renamed);
     put_u32(buffer, collection->left_out_count);
     put_u32(buffer, collection->artifact_count);
+    put_u8(buffer, collection->has_commits);
     put_strings(buffer, &collection->left_out);
     put_strings(buffer, &collection->problems);
 }
@@ -37,6 +51,7 @@ void get_collection(Reader *reader, Collection *collection) {
     collection->renamed = get_u32(reader);
     collection->left_out_count = get_u32(reader);
     collection->artifact_count = get_u32(reader);
+    collection->has_commits = get_u8(reader);
     get_strings(reader, &collection->left_out);
     get_strings(reader, &collection->problems);
     if (collection->left_out.count % 2)

@@ -10,12 +10,13 @@ enum {
      * Descriptors: the state folder, the drive, the scope. Replies with strings: the paths withheld. */
     WORKSPACE_PACK = MESSAGE_FIRST_OWN,
     /* CollectOrder. Descriptors: the file service, the drive, the scope, the patch; then, for a bundle, the
-     * commits and, if any are wanted, the artifacts' folder. Replies with a Collection. */
+     * commits and, if any are wanted, the artifacts' folder. Replies with a Collection; for a bundle twice,
+     * first when the patch is whole and with a u8 1 after it. */
     WORKSPACE_COLLECT,
     /* string name, string guest path. Descriptors: the file service, the file or folder to send. */
     WORKSPACE_COPY_IN,
     /* string guest path, u64 size limit. Descriptors: the file service, an empty folder, which gets
-       COPY_NAME. */
+     * COPY_NAME. Replies with u8 something could not be copied. */
     WORKSPACE_COPY_OUT,
 };
 
@@ -36,12 +37,15 @@ void get_collect_order(Reader *reader, CollectOrder *order);
 
 typedef struct Collection {
     uint32_t added, modified, deleted, renamed, left_out_count, artifact_count;
+    bool has_commits;
     Strings left_out; /* a path, then why, for each change that the patch lacks */
     Strings problems; /* with artifacts and commits */
 } Collection;
 
 #define AUTO_COLLECTION CLEANUP(collection_free)
 void collection_free(Collection *collection);
+/* Adds a problem, unless there are too many already. */
+void add_problem(Strings *problems, const char *format, ...) __attribute__((format(printf, 2, 3)));
 void put_collection(Buffer *buffer, const Collection *collection);
 void get_collection(Reader *reader, Collection *collection);
 

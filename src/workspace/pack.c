@@ -61,11 +61,11 @@ static bool leads_to_included(const Packer *packer, const char *path) {
 
 /* Without its ignore rules, a folder would give up what they keep out. Git does not follow a link here
  * either. */
-static int add_ignore_file(Packer *packer, int folder, const char *path, const char *prefix) {
+static int add_ignore_file(Scope *scope, int folder, const char *path, const char *prefix) {
     AUTO_BUFFER Buffer text = {0};
     if (read_file_beneath(folder, ".gitignore", &text, RULES_LIMIT) < 0)
         return errno == ENOENT || errno == ELOOP || errno == EINVAL ? 0 : fail_context("in ./%s", path);
-    scope_add_rules(&packer->scope, path, prefix, false, buffer_text(&text));
+    scope_add_rules(scope, path, prefix, false, reader_of(&text));
     return 0;
 }
 
@@ -76,12 +76,12 @@ static int enter_repository(Packer *packer, Place *place, Repository *repository
         notify("%s goes in without git history: %s", shown, failure());
         return 0;
     }
-    if (repository_load(repository, &packer->defaults) < 0)
+    if (repository_load(repository, place->fd, &packer->defaults) < 0)
         return *place->path ? fail_context("%s", place->path) : -1;
     place->repository = repository;
     place->path_in_repository = "";
     place->ignored = place->borrowed && place->ignored;
-    scope_add_rules(&packer->scope, place->path, "", true, buffer_text(&repository->excludes));
+    scope_add_rules(&packer->scope, place->path, "", true, reader_of(&repository->excludes));
     if (!repository_obstacle(repository))
         return repository_copy(repository, packer->writer, place->node);
     notify("%s goes in without git history: %s", shown, repository_obstacle(repository));
@@ -169,11 +169,17 @@ static int pack_folder(Packer *packer, Place *place) {
             return -1;
     }
     if (strings_sorted_contain(&names, ".gitignore") &&
-        add_ignore_file(packer, place->fd, place->path, "") < 0)
+        add_ignore_file(&packer->scope, place->fd, place->path, "") < 0)
         return -1;
-    for (size_t i = 0; i < names.count; i++)
+    size_t packed = 0;
+    for (size_t i = 0; i < names.count; i++) {
+        size_t before = erofs_entry_count(place->node);
         if (!equal(names.items[i], ".git") && pack_entry(packer, place, names.items[i]) < 0)
             return -1;
+        packed += erofs_entry_count(place->node) - before;
+    }
+    if (packed < names.count || names.count == 0)
+        strings_add_owned(&packer->scope.occupied, string_format("%s/", place->path));
     return 0;
 }
 
@@ -190,29 +196,45 @@ static size_t find_top(const char *path) {
     return 0;
 }
 
-/* A workspace that is part of a repository follows its rules, but does not get the history of all the rest.
- */
-static int inherit_rules(Packer *packer, Place *place, Repository *repository, const char *path, size_t top) {
-    const char *inner = path + top + 1;
-    if (repository->own < 0 || repository_verify(repository) < 0 ||
-        repository_load(repository, &packer->defaults) < 0 || !repository_tracks(repository, inner, true))
+/* Adds the rules that hold from the repository's top down to the workspace, which is `inner` within it.
+ * Returns 1 if they ignore the workspace itself. */
+static int add_outer_rules(Scope *scope, const Repository *repository, int top, const char *inner) {
+    AUTO_SCOPE Scope from_top = {0};
+    AUTO_FREE char *whole = string_format("%s/", inner);
+    bool ignored = false;
+    scope_add_rules(&from_top, "", "", true, reader_of(&repository->excludes));
+    scope_add_rules(scope, "", whole, true, reader_of(&repository->excludes));
+    for (const char *rest = whole; *rest; rest = strchr(rest, '/') + 1) {
+        AUTO_FREE char *above = string_from(whole, rest > whole ? (size_t)(rest - whole) - 1 : 0);
+        AUTO_FREE char *next = string_from(whole, (size_t)(strchr(rest, '/') - whole));
+        AUTO_CLOSE int folder = open_beneath(top, above, O_RDONLY | O_DIRECTORY, 0);
+        if (folder < 0 || add_ignore_file(&from_top, folder, above, "") < 0 ||
+            add_ignore_file(scope, folder, "", rest) < 0)
+            return -1;
+        ignored = ignored || scope_ignores(&from_top, next, true);
+    }
+    return ignored;
+}
+
+/* A part of a repository follows its rules, but does not get the history of all the rest. */
+static int inherit_rules(Packer *packer, Place *place, Repository *repository, int top, const char *inner) {
+    AUTO_SCOPE Scope trial = {0};
+    if (repository->own < 0 || repository_verify(repository) < 0)
         return 0;
-    notify("the workspace is part of the repository %.*s, whose history stays out; there, apply the patch "
-           "with `git "
-           "apply --directory=%s`",
-           (int)top, path, inner);
+    notify("the workspace is only part of a repository, whose history stays out; apply the patch at its top, "
+           "with "
+           "`git apply --directory=%s`",
+           inner);
+    int ignored = repository_load(repository, top, &packer->defaults) < 0
+                      ? -1
+                      : add_outer_rules(&trial, repository, top, inner);
+    /* A folder that the repository disowns, as one for dotfiles does, is a project of its own. */
+    if (ignored < 0 || (ignored && !repository_tracks(repository, inner, true)))
+        return ignored < 0 ? fail_context("in the repository around it") : 0;
     place->repository = repository;
     place->path_in_repository = inner;
-    for (const char *slash = path + top; slash; slash = strchr(slash + 1, '/')) {
-        AUTO_FREE char *above = string_from(path, (size_t)(slash - path));
-        AUTO_FREE char *prefix = string_format("%s/", slash + 1);
-        AUTO_CLOSE int folder = open_folder(AT_FDCWD, above);
-        if (slash == path + top)
-            scope_add_rules(&packer->scope, "", prefix, true, buffer_text(&repository->excludes));
-        if (folder < 0 || add_ignore_file(packer, folder, "", prefix) < 0)
-            return -1;
-    }
-    return 0;
+    place->ignored = ignored;
+    return add_outer_rules(&packer->scope, repository, top, inner) < 0 ? -1 : 0;
 }
 
 static int confine_to(int folder, const Repository *repository) {
@@ -242,8 +264,8 @@ static int pack_workspace(Packer *packer, const char *path) {
                    .node = erofs_root(packer->writer),
                    .repository = &none,
                    .path_in_repository = ""};
-    scope_add_rules(&packer->scope, "", "", true, buffer_text(&packer->defaults.excludes));
-    if (top && (path[top] ? inherit_rules(packer, &place, &repository, path, top)
+    scope_add_rules(&packer->scope, "", "", true, reader_of(&packer->defaults.excludes));
+    if (top && (path[top] ? inherit_rules(packer, &place, &repository, top_folder, path + top + 1)
                           : enter_repository(packer, &place, &repository)) < 0)
         return -1;
     packer->scope.sha256 = place.repository->sha256;

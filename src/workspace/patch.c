@@ -7,6 +7,7 @@
 
 /* Requests sent ahead of the answers. Together they must fit in the stream's buffers. */
 #define READ_AHEAD 32
+#define HEADER_COST 256
 
 /* A deleted file, which an added one with the same content would make a rename. */
 typedef struct Departure {
@@ -29,8 +30,16 @@ static void drop(const Writer *writer, Change *change, const char *reason) {
     leave_out(writer->changes->collection, change->path, reason);
 }
 
+/* What a change may add to the patch, besides the file that it replaces. Each byte of a path can take four,
+ * in each of four places. */
+static uint64_t cost(const Change *change) {
+    return change->new_mode ? change->new_size + 16 * strlen(change->path) +
+                                  (change->new_target ? strlen(change->new_target) : 0) + HEADER_COST
+                            : 0;
+}
+
 static int compare_sizes(const void *a, const void *b) {
-    uint64_t first = (*(Change *const *)a)->new_size, second = (*(Change *const *)b)->new_size;
+    uint64_t first = cost(*(Change *const *)a), second = cost(*(Change *const *)b);
     return (first > second) - (first < second);
 }
 
@@ -46,7 +55,7 @@ static void apply_limits(const Writer *writer) {
         Change *change = by_size[i];
         if (change->new_size > limit || (change->old_mode && change->old.size > limit))
             drop(writer, change, "it is larger than limits.patch_file");
-        else if ((total += change->new_size) > writer->order->total_limit)
+        else if ((total += cost(change)) > writer->order->total_limit)
             drop(writer, change, "the changes are larger than limits.patch_total");
     }
 }

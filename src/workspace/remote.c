@@ -24,6 +24,14 @@ void listing_free(Listing *listing) {
     *listing = (Listing){0};
 }
 
+void listing_add(Listing *listing, const char *name, const Entry *entry) {
+    Entry copy = *entry;
+    copy.name = string_copy(name);
+    copy.target = string_copy(entry->target);
+    listing->entries = grow_array(listing->entries, listing->count, sizeof copy);
+    listing->entries[listing->count++] = copy;
+}
+
 static int compare_to_entry(const void *name, const void *entry) {
     return strcmp(name, ((const Entry *)entry)->name);
 }
@@ -67,10 +75,7 @@ int remote_list(Remote *remote, FilesRecord request, const char *path, Listing *
             return fail("the guest sent a malformed entry");
         if (remote->entries_left-- == 0)
             return fail("there are more than the limit of %d files", MAX_ENTRIES);
-        entry.name = string_copy(entry.name);
-        entry.target = string_copy(entry.target);
-        listing->entries = grow_array(listing->entries, listing->count, sizeof entry);
-        listing->entries[listing->count++] = entry;
+        listing_add(listing, entry.name, &entry);
     }
     int result = take_end(type, &body);
     return result == 0 && request == FILES_STAT && listing->count != 1

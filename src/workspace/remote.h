@@ -20,12 +20,14 @@ typedef struct Listing {
 
 #define AUTO_LISTING CLEANUP(listing_free)
 void listing_free(Listing *listing);
+/* Appends a copy of `entry` under `name`. */
+void listing_add(Listing *listing, const char *name, const Entry *entry);
 const Entry *listing_find(const Listing *listing, const char *name);
 
 /* Each of these returns 0, an errno from the guest, or -1 if the stream can no longer be used. */
 
 /* With FILES_LIST, FILES_LIST_TOUCHED, or FILES_STAT, which follows a link. */
-int remote_list(Remote *remote, FilesRecord type, const char *path, Listing *listing);
+int remote_list(Remote *remote, FilesRecord request, const char *path, Listing *listing);
 /* Sends a request without waiting. `extra` follows the path, and may be NULL. */
 int remote_request(Remote *remote, FilesRecord type, const char *path, const Buffer *extra);
 /* The answer to the oldest request: its bytes go to `into` or, if that is NULL, to `fd`. `*budget` is reduced

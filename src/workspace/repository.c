@@ -4,10 +4,12 @@
 #include <errno.h>
 #include <git2.h>
 #include <limits.h>
+#include <strings.h>
 #include <unistd.h>
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/message.h"
 #include "workspace/git_index.h"
 
 #define SMALL_FILE_LIMIT (16 * MIB)
@@ -51,6 +53,7 @@ int git_defaults_load(GitDefaults *defaults, const char *home, const char *confi
     /* libgit2 looks up ~ in the environment. */
     if (setenv("HOME", home, 1) < 0 || git_libgit2_init() < 0 || git_config_new(&config) < 0)
         return fail("cannot start libgit2");
+    git_config_add_file_ondisk(config, "/etc/gitconfig", GIT_CONFIG_LEVEL_SYSTEM, NULL, 0);
     git_config_add_file_ondisk(config, newer, GIT_CONFIG_LEVEL_XDG, NULL, 0);
     git_config_add_file_ondisk(config, older, GIT_CONFIG_LEVEL_GLOBAL, NULL, 0);
     copy_settings(config, &defaults->settings);
@@ -80,12 +83,21 @@ void repository_free(Repository *repository) {
 }
 
 static Config *open_config(int folder, const char *name) {
-    Config *config = NULL;
-    struct stat status;
-    AUTO_FREE char *path = path_join(fd_path(folder).text, name);
-    if (fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISREG(status.st_mode))
-        git_config_open_ondisk(&config, path);
-    return config;
+    AUTO_CONFIG Config *config = NULL;
+    Config *snapshot = NULL;
+    AUTO_BUFFER Buffer text = {0};
+    AUTO_CLOSE int copy = make_memory_file("config");
+    if (copy < 0 || read_file_beneath(folder, name, &text, SMALL_FILE_LIMIT) < 0)
+        return NULL;
+    /* libgit2 follows includes wherever they lead, and a pipe would hold it for ever. So the section is
+     * renamed. */
+    for (size_t i = 0; i < text.length; i++)
+        if (strncasecmp((char *)text.data + i, "[include", strlen("[include")) == 0)
+            text.data[i + 1] = 'x';
+    if (write_all(copy, text.data, text.length) == 0 &&
+        git_config_open_ondisk(&config, fd_path(copy).text) == 0)
+        git_config_snapshot(&snapshot, config);
+    return snapshot;
 }
 
 static bool same_file(int at, const char *path, int other_at, const char *other) {
@@ -149,7 +161,18 @@ static int load_index(Repository *repository, const char *name, char **shared) {
     return git_index_paths(&index, repository->sha256 ? 32 : 20, &repository->tracked, shared);
 }
 
-int repository_load(Repository *repository, const GitDefaults *defaults) {
+/* A repository's own choice could be any file of the user's, so only one within the working tree is read. */
+static void add_named_excludes(Repository *repository, Config *config, int top) {
+    AUTO_FREE char *named = config_value(config, "core.excludesFile");
+    if (named && *named && read_file_beneath(top, named, &repository->excludes, SMALL_FILE_LIMIT) < 0 &&
+        (errno != ENOENT || *named == '~'))
+        notify("the rules in %.200s are not applied: a repository's core.excludesFile counts only as a "
+               "relative path inside it",
+               named);
+    buffer_printf(&repository->excludes, "\n");
+}
+
+int repository_load(Repository *repository, int top, const GitDefaults *defaults) {
     AUTO_CONFIG Config *config = open_config(repository->common, "config");
     AUTO_CONFIG Config *worktree_config = open_config(repository->own, "config.worktree");
     AUTO_FREE char *format = config_value(config, "extensions.objectFormat");
@@ -161,6 +184,7 @@ int repository_load(Repository *repository, const GitDefaults *defaults) {
     copy_settings(config, &repository->settings);
     copy_settings(worktree_config, &repository->settings);
     buffer_append(&repository->excludes, defaults->excludes.data, defaults->excludes.length);
+    add_named_excludes(repository, config, top);
     if ((read_file_beneath(repository->common, "info/exclude", &repository->excludes, SMALL_FILE_LIMIT) < 0 &&
          errno == EFBIG) ||
         load_index(repository, "index", &repository->shared_index) < 0 ||
@@ -176,8 +200,7 @@ bool repository_tracks(const Repository *repository, const char *path, bool is_f
     if (!is_folder)
         return false;
     AUTO_FREE char *prefix = string_format("%s/", path);
-    size_t index = strings_lower_bound(&repository->tracked, prefix);
-    return index < repository->tracked.count && starts_with(repository->tracked.items[index], prefix);
+    return strings_sorted_have_prefix(&repository->tracked, prefix);
 }
 
 const char *repository_obstacle(const Repository *repository) {

@@ -32,8 +32,8 @@ int repository_locate(Repository *repository, int folder);
 /* A .git file could name any repository of the user's, so this fails unless that one names the folder in
  * turn. */
 int repository_verify(const Repository *repository);
-/* Reads its settings and its index. */
-int repository_load(Repository *repository, const GitDefaults *defaults);
+/* Reads its settings and its index. `top` is its working tree. */
+int repository_load(Repository *repository, int top, const GitDefaults *defaults);
 /* Whether `path`, or anything beneath it, is tracked. */
 bool repository_tracks(const Repository *repository, const char *path, bool is_folder);
 /* Why its history cannot go in, or NULL. */

@@ -1,7 +1,6 @@
 #include "workspace/scope.h"
 
 #include <search.h>
-#include <strings.h>
 #include <unistd.h>
 
 #include "base/error.h"
@@ -41,6 +40,7 @@ void scope_free(Scope *scope) {
     buffer_free(&scope->journal);
     strings_free(&scope->withheld);
     strings_free(&scope->borrowed);
+    strings_free(&scope->occupied);
 }
 
 static Folder *find_folder(const Scope *scope, const char *path) {
@@ -79,11 +79,11 @@ static void add_rule(Folder *folder, const char *prefix, char *line) {
     folder->rules[folder->count++] = rule;
 }
 
-void scope_add_rules(Scope *scope, const char *path, const char *prefix, bool fresh, const char *text) {
+void scope_add_rules(Scope *scope, const char *path, const char *prefix, bool fresh, Reader text) {
     put_string(&scope->journal, path);
     put_string(&scope->journal, prefix);
     put_u8(&scope->journal, fresh);
-    put_string(&scope->journal, text);
+    put_blob(&scope->journal, text.next, text.left);
     Folder *folder = find_folder(scope, path);
     if (!folder) {
         folder = allocate(sizeof *folder);
@@ -92,9 +92,15 @@ void scope_add_rules(Scope *scope, const char *path, const char *prefix, bool fr
             abort();
     }
     folder->fresh |= fresh;
-    AUTO_FREE char *copy = string_copy(text + (starts_with(text, "\xef\xbb\xbf") ? 3 : 0));
-    for (char *rest = copy, *line; (line = strsep(&rest, "\n"));)
+    if (text.left >= 3 && memcmp(text.next, "\xef\xbb\xbf", 3) == 0)
+        get_bytes(&text, 3);
+    /* A NUL ends only its own line. */
+    while (text.left) {
+        const uint8_t *end = memchr(text.next, '\n', text.left);
+        size_t length = end ? (size_t)(end - text.next) : text.left;
+        AUTO_FREE char *line = string_from(get_bytes(&text, length + (end != NULL)), length);
         add_rule(folder, prefix, line);
+    }
 }
 
 static bool rule_matches(const Rule *rule, const char *relative, bool is_folder) {
@@ -125,6 +131,7 @@ int scope_save(const Scope *scope, int fd) {
     AUTO_BUFFER Buffer bytes = {0};
     put_strings(&bytes, &scope->withheld);
     put_strings(&bytes, &scope->borrowed);
+    put_strings(&bytes, &scope->occupied);
     put_u8(&bytes, scope->sha256);
     buffer_append(&bytes, scope->journal.data, scope->journal.length);
     return write_all(fd, bytes.data, bytes.length);
@@ -142,25 +149,15 @@ int scope_load(Scope *scope, int fd) {
     Reader reader = reader_of(&bytes);
     get_strings(&reader, &scope->withheld);
     get_strings(&reader, &scope->borrowed);
+    get_strings(&reader, &scope->occupied);
+    strings_sort(&scope->occupied);
     scope->sha256 = get_u8(&reader);
     strings_sort(&scope->withheld);
     strings_sort(&scope->borrowed);
     while (reader.left && !reader.failed) {
         const char *folder = get_string(&reader), *prefix = get_string(&reader);
         bool fresh = get_u8(&reader);
-        scope_add_rules(scope, folder, prefix, fresh, get_string(&reader));
+        scope_add_rules(scope, folder, prefix, fresh, get_blob(&reader));
     }
     return reader_end(&reader, "ignore rules");
-}
-
-bool is_git_name(const char *name) {
-    /* NTFS has short names, drops dots and spaces at the end, and reads \ and : as separators. */
-    for (const char *part = name; *part; part++) {
-        if (part > name && part[-1] != '\\')
-            continue;
-        size_t length = strncasecmp(part, ".git", 4) == 0 ? 4 : strncasecmp(part, "git~1", 5) == 0 ? 5 : 0;
-        if (length && strchr(":\\", part[length + strspn(part + length, ". ")]))
-            return true;
-    }
-    return false;
 }

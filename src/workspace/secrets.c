@@ -73,9 +73,16 @@ static bool holds_private_key(int folder, const char *name) {
     return length > 0 && memmem(start, (size_t)length, "PRIVATE KEY", strlen("PRIVATE KEY"));
 }
 
+/* Its configuration may hold the token of a remote. */
+static bool is_bare_repository(int folder, const char *name) {
+    AUTO_FREE char *head = path_join(name, "HEAD");
+    AUTO_FREE char *config = path_join(name, "config");
+    return faccessat(folder, head, F_OK, 0) == 0 && faccessat(folder, config, F_OK, 0) == 0;
+}
+
 bool looks_secret(int folder, const char *name, mode_t mode) {
     if (S_ISDIR(mode))
-        return *name == '.' && matches_any(secret_folders, name);
+        return (*name == '.' && matches_any(secret_folders, name)) || is_bare_repository(folder, name);
     return S_ISREG(mode) && ((matches_any(secret_files, name) && !matches_any(samples, name)) ||
                              (matches_any(maybe_keys, name) && holds_private_key(folder, name)));
 }

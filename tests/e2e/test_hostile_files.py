@@ -47,7 +47,7 @@ def collect(tmp_path, answer):
         os.open(tmp_path / name, os.O_RDWR | os.O_CREAT) for name in ("drive", "scope", "patch", "commits")
     ]
     files = [worker_stream.detach(), *files, os.open(tmp_path / "artifacts", os.O_RDONLY)]
-    socket.send_fds(control, [struct.pack("<IBQQI", COLLECT, 0, 1 << 20, 1 << 20, 1) + string(b"**")], files)
+    socket.send_fds(control, [struct.pack("<IBQQI", COLLECT, 0, 1 << 20, 2 << 20, 1) + string(b"**")], files)
     for file in files:
         os.close(file)
     server = threading.Thread(target=serve, args=(stream, answer))
@@ -56,7 +56,8 @@ def collect(tmp_path, answer):
         command = ["sh", "-c", 'exec "$0" 3<&0', BUILD / "libexec/cordon-workspace"]
         status = subprocess.run(command, stdin=worker_control).returncode
         assert status in (0, 125)
-        reply = control.recv(1 << 20)
+        worker_control.close()
+        *_, reply = iter(lambda: control.recv(1 << 20), b"")
     server.join()
     assert sorted(os.listdir(tmp_path)) == ["artifacts", "commits", "drive", "patch", "scope"]
     return None if reply[0] == OK else reply[8:-1].decode()

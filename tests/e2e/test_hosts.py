@@ -79,10 +79,12 @@ def test_policy_init_show_and_check(imageless, tmp_path):
 
 
 def test_nothing_loosens_the_organisations_policy(imageless, tmp_path):
-    ceiling = "root: false\nlimits: {memory: 512M}\nenvironment: {pass: []}"
+    ceiling = "root: false\nlimits: {memory: 512M}\nenvironment: {pass: [PERMITTED]}"
     write_tree(tmp_path, {"etc/cordon/policy.yaml": ceiling, "mine": "limits: {memory: 1G}"})
     cordon = wrapped(imageless, "--ro-bind", tmp_path / "etc", "/etc")
     assert cordon.json("policy", "show")["limits"]["memory"] == 512 << 20
+    assert cordon.json("policy", "show")["environment"]["pass"] == []
+    assert cordon.json("policy", "show", "-e", "PERMITTED")["environment"]["pass"] == ["PERMITTED"]
     for arguments in (
         ["run", "--root", "true"],
         ["create", "--policy", "mine"],

@@ -1,4 +1,4 @@
-"""The image store. A stand-in for mmdebstrap makes tiny trees; the real one made the image that all else runs on."""
+"""The image store. A stand-in for mmdebstrap makes tiny trees; the real one made the default image."""
 
 import io
 import os

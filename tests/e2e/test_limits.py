@@ -33,7 +33,7 @@ def test_the_machine_has_the_size_asked_for(cordon):
 
 
 def test_three_gibibytes_fit_in_a_sandbox_of_one(sandbox):
-    script = "echo first >/tmp/big; dd if=/dev/zero of=/tmp/big bs=1M seek=1 count=3072 conv=notrunc,fsync status=none"
+    script = "echo first >/tmp/big; dd if=/dev/zero of=/tmp/big bs=1M seek=1 count=3072 conv=notrunc,fsync"
     assert sandbox.text(f"{script}; head -n 1 /tmp/big; du -m /tmp/big").split()[:2] == ["first", "3073"]
 
 

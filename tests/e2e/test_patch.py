@@ -1,11 +1,14 @@
 """What comes out: the patch, the commits and the artifacts."""
 
+import os
 import random
 import shlex
+import signal
 import subprocess
+import time
 
 import pytest
-from harness import git, make_repository, read_tree, write_tree
+from harness import eventually, git, make_repository, read_tree, write_tree
 
 
 def check_round_trip(cordon, bundle, project, script):
@@ -24,14 +27,15 @@ def check_round_trip(cordon, bundle, project, script):
 EVERY_KIND = r"""
 echo more >>text; printf 'no newline' >>unended; printf 'c\r\n' >>crlf; printf '\0tail' >>binary
 : >emptied; : >binary-emptied; echo filled >empty; touch untouched; cp untouched same; mv same untouched
-rm gone gone-binary gone-empty; rm -r gone-folder; mv moved 'moved to'; mv folder renamed; echo x >>renamed/inner/two
+rm gone gone-binary gone-empty; rm -r gone-folder; mv moved 'moved to'
+mv folder renamed; echo x >>renamed/inner/two
 chmod +x plain; chmod -x script; chmod +x both; echo edit >>both
 ln -sfn elsewhere link; rm to-file; echo file >to-file; rm to-link; ln -s text to-link
 rm to-folder link-to-folder; mkdir to-folder link-to-folder; echo in | tee to-folder/in >link-to-folder/in
 rm -r from-folder; echo flat >from-folder; rm -r remade; mkdir remade; echo two >remade/two
 mkdir -p new/deep; : >new/empty; head -c 70000 /dev/urandom >new/deep/random; ln text new/hard
-for name in 'a b' 'é' '"q"' 'back\slash' '-dash' 'tab	' "$(printf 'x\n+++ b/injected')" "$(printf '\377')"; do
-    echo odd >"./$name"
+for name in 'a b' 'é' '"q"' 'back\\slash' '-dash' 'tab\t' 'x\n+++ injected' '\377'; do
+    echo odd >"$(printf "./$name")"
 done
 echo changed >>'old
 name'
@@ -40,7 +44,8 @@ name'
 
 @pytest.mark.parametrize("kind", ["sha1", "sha256", "plain folder"])
 def test_every_kind_of_change_comes_back(cordon, bundle, tmp_path, kind):
-    names = "text emptied untouched gone moved plain script both to-file to-link to-folder from-folder/a remade/one"
+    names = "text emptied untouched gone moved plain script both to-file to-link to-folder"
+    names += " from-folder/a remade/one"
     files = {
         name: f"{name}\n" for name in [*names.split(), "gone-folder/a/b", "folder/one", "folder/inner/two"]
     }
@@ -111,8 +116,10 @@ def test_the_original_ignore_rules_decide(cordon, bundle, tmp_path):
 def test_what_cannot_be_in_a_patch_is_named(cordon, bundle, tmp_path):
     project = write_tree(make_repository(tmp_path / "project", {"file": "1"}), {".env": "REAL=1"})
     write_tree(tmp_path, {"policy": "limits: {patch_file: 100K, patch_total: 150K}"})
-    script = r"""echo 2 >file; echo FAKE=1 >.env; mkdir .GIT sub sub/.git; echo x | tee .GIT/config >sub/.git/config
-        mkfifo "$(printf 'pipe\033[2J')"; truncate -s 1T huge; truncate -s 80K large; truncate -s 90K larger"""
+    script = r"""echo 2 >file; echo FAKE=1 >.env; mkdir .GIT sub sub/.git
+        echo x | tee .GIT/config >sub/.git/config
+        mkfifo "$(printf 'pipe\033[2J')"; truncate -s 1T huge
+        truncate -s 80K large; truncate -s 90K larger"""
     done = cordon(
         "run", "--workspace", project, "--policy", "policy", "--out", bundle.path, "sh", "-c", script
     )
@@ -136,3 +143,49 @@ def test_artifacts_come_out(cordon, bundle, tmp_path):
     assert bundle.paths == {"b/other"}
     assert "--artifact typo matches nothing" in done.stderr
     assert "dist/out: it is a link that leads out" in done.stderr
+
+
+def test_no_repository_of_another_name_comes_out(cordon, bundle, tmp_path):
+    project = make_repository(tmp_path / "project", {"docs/HEAD": "ref: refs/heads/main\n"})
+    script = "cd docs; mkdir objects refs; touch objects/a refs/a config page"
+    cordon("run", "--workspace", project, "--artifact", "docs", "--out", bundle.path, "sh", "-c", script)
+    assert bundle.paths == read_tree(bundle.path / "artifacts").keys() == {"docs/page"}
+    assert bundle.result["patch"]["left_out_count"] == 3
+
+
+def test_names_and_links_count_towards_the_limit(cordon, bundle, tmp_path):
+    write_tree(tmp_path, {"policy": "limits: {patch_total: 64K}"})
+    script = (
+        "import os\nfor i in range(100): os.symlink('x' * 4000, f'link{i}'); open('\\1' * 240 + str(i), 'w')"
+    )
+    cordon("run", "--no-workspace", "--policy", "policy", "--out", bundle.path, "python3", "-c", script)
+    assert 0 < bundle.patch.stat().st_size <= 64 << 10
+    assert not bundle.result["patch"]["complete"]
+
+
+def test_what_a_patch_would_lose_or_stumble_over_is_said(cordon, bundle, tmp_path):
+    files = {".gitignore": "build/\n*.pyc\n", "keep.c": "code", "package/module.py": ""}
+    project = write_tree(make_repository(tmp_path / "project", files), {"package/module.pyc": ""})
+    make_repository(project / "nested", {"file": "1"})
+    script = """mkdir build; mv keep.c build; rm -r package; echo >package
+        git checkout -qb side; git commit -q --allow-empty -m side; git checkout -q --orphan unborn
+        cd nested; echo 2 >file; git commit -qam inner"""
+    said = cordon("run", "--workspace", project, "--out", bundle.path, "sh", "-ec", script).stderr
+    assert "keep.c, which may have been moved to the ignored build/keep.c" in said
+    assert "leaves out package: it replaces a folder" in said
+    assert "the files of nested are in the patch, but not its commits" in said
+    assert "new commits" in said
+    assert "refs/heads/side" in git(project, "bundle", "list-heads", bundle.path / "commits.bundle")
+    git(project, "apply", bundle.patch)
+
+
+def test_a_whole_patch_survives_what_follows_it(cordon, bundle, tmp_path):
+    project = make_repository(tmp_path / "project", {"file": "1"})
+    script = "echo 2 >file; git add file; rm .git/cordon-base; mkfifo .git/cordon-base"
+    with cordon.start("run", "--workspace", project, "--out", bundle.path, "sh", "-c", script) as client:
+        eventually(lambda: bundle.patch.exists() and bundle.patch.stat().st_size)
+        time.sleep(1)  # for the worker to say that it is whole
+        os.kill(cordon.sandboxes()[0].processes()["vmm"], signal.SIGKILL)
+        assert client.wait() == 0
+    assert bundle.paths == {"file"}
+    assert "commits" in bundle.result["warnings"][0]

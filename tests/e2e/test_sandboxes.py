@@ -71,6 +71,15 @@ def test_cp_brings_out_no_repository_and_no_way_out(cordon, sandbox, tmp_path):
     done = cordon("cp", f"{sandbox.id}:/workspace", "copy")
     assert sorted(os.listdir(tmp_path / "copy")) == ["c", "f"]
     assert done.stderr.count("did not copy") == 5
+    cordon.refuses("cp", f"{sandbox.id}:.git/", "copy", saying="will not make .git")
+
+
+def test_cp_keeps_modes_and_admits_a_partial_copy(cordon, sandbox, tmp_path):
+    sandbox.sh("umask 077; echo 1 >private; echo 2 >locked; chmod 0 locked")
+    cordon.refuses("cp", f"{sandbox.id}:.", "copy", saying="only a part")
+    assert (tmp_path / "copy/private").stat().st_mode & 0o777 == 0o600
+    os.mkfifo(tmp_path / "pipe")
+    cordon.refuses("cp", f"{sandbox.id}:private", "pipe", saying="cannot replace pipe")
 
 
 def test_diff_cannot_steer_a_terminal(cordon, sandbox):

@@ -78,6 +78,16 @@ def test_a_part_of_a_repository_keeps_its_rules_but_not_its_history(cordon, tmp_
     assert "git apply --directory=part" in said
 
 
+def test_a_new_folder_in_a_repository_keeps_its_rules_unless_disowned(cordon, tmp_path):
+    project = make_repository(tmp_path / "project", {".gitignore": "*.db\n/own/\n", "rules": "*.log"})
+    git(project, "config", "core.excludesFile", "rules")
+    write_tree(
+        project, {f"{folder}/{name}": "" for folder in ("new", "own") for name in ("a", "b.db", "c.log")}
+    )
+    assert files_inside(cordon, project / "new")[0] == {"a"}
+    assert files_inside(cordon, project / "own")[0] == {"a", "b.db", "c.log"}
+
+
 def test_the_hosts_git_configuration_stays_out(cordon, tmp_path):
     project = make_repository(tmp_path / "project", {"file": "1"})
     git(project, "remote", "add", "origin", "https://user:made-up-token@forge.test/project")
@@ -91,6 +101,14 @@ def test_the_hosts_git_configuration_stays_out(cordon, tmp_path):
         == ""
     )
     assert not (tmp_path / "ran").exists()
+
+
+def test_a_stash_is_mentioned_and_an_include_is_not_followed(cordon, tmp_path):
+    project = write_tree(make_repository(tmp_path / "project", {"file": "1"}), {"file": "2"})
+    git(project, "stash")
+    git(project, "config", "include.path", "pipe")
+    os.mkfifo(project / ".git/pipe")
+    assert "what you have stashed goes in" in inside(cordon, project, "true")[1]
 
 
 @pytest.mark.parametrize("trick", ["git file", "link", "nested git file", "objects link", "forged worktree"])
@@ -123,13 +141,14 @@ def test_secrets_stay_out_and_are_named_unless_included(cordon, bundle, tmp_path
         "tls.pem": "-----BEGIN PRIVATE KEY-----",
         ".aws/config": "",
     }
+    secrets |= {".bare/HEAD": "", ".bare/config": ""}
     harmless = {".env.example": "", "ca.pem": "-----BEGIN CERTIFICATE-----"}
     write_tree(project, secrets | harmless | {"cache/wanted": "", "cache/other": ""})
     always = {"tracked/.env", ".gitignore", *harmless}
     names, said = files_inside(cordon, project, "--out", bundle.path)
     assert names == always
-    assert ".aws, .env, deploy/id_rsa, tls.pem" in said
-    assert bundle.result["workspace"]["withheld"] == [".aws", ".env", "deploy/id_rsa", "tls.pem"]
+    assert ".aws, .bare, .env, deploy/id_rsa, tls.pem" in said
+    assert bundle.result["workspace"]["withheld"] == [".aws", ".bare", ".env", "deploy/id_rsa", "tls.pem"]
     names, said = files_inside(
         cordon, project, "--include", "./.env", "--include", "cache/wanted", "--include", "typo"
     )

@@ -55,10 +55,12 @@ TEST(what_is_shown_reads_back_the_same) {
 TEST(the_organisation_sets_a_ceiling) {
     static const char ceiling[] =
         "root: false\nimage: blessed\nkvm: require\nlimits: {memory: 2G, timeout: 60}\n"
-        "environment: {pass: [CI]}\nworkspace: {include: []}\n";
+        "environment: {pass: [CI], set: {A: b}}\nworkspace: {include: []}\n";
     static const char *const cases[][2] = {{"limits: {memory: 1G, timeout: 5, cpus: 8}", NULL},
                                            {"environment: {pass: [CI]}", NULL},
                                            {"root: true", "root cannot be true"},
+                                           {"environment: {set: {A: c}}", "A cannot be changed"},
+                                           {"environment: {set: {AB: c}}", NULL},
                                            {"image: other", "image cannot be other"},
                                            {"kvm: auto", "kvm cannot be auto"},
                                            {"limits: {memory: 3G}", "limits.memory cannot be 3G"},

@@ -3,7 +3,9 @@
 #include "image/erofs_writer.h"
 #include "tests/unit/unit.h"
 #include "workspace/git_index.h"
+#include "workspace/git_names.h"
 #include "workspace/glob.h"
+
 #include "workspace/scope.h"
 
 TEST(globs_match_by_names) {
@@ -16,13 +18,15 @@ TEST(globs_match_by_names) {
     assert_string_equal(normal, "a/b");
 }
 
+#define RULES(text) ((Reader){.next = (const uint8_t *)(text), .left = sizeof(text) - 1})
+
 TEST(a_scope_survives_saving) {
     AUTO_SCOPE Scope made = {0};
     AUTO_SCOPE Scope scope = {0};
     AUTO_CLOSE int file = make_memory_file("scope");
-    scope_add_rules(&made, "", "", true, "*.o\r\n!keep.o\nbuild/\n/top  \n");
-    scope_add_rules(&made, "", "part/", false, "part/outer\n");
-    scope_add_rules(&made, "module", "", true, "*.log\n");
+    scope_add_rules(&made, "", "", true, RULES("*.o\r\n!keep.o\nn\0ul\nbuild/\n/top  "));
+    scope_add_rules(&made, "", "part/", false, RULES("part/outer\n"));
+    scope_add_rules(&made, "module", "", true, RULES("*.log\n"));
     assert_int_equal(scope_save(&made, file) | scope_load(&scope, file), 0);
     assert_true(scope_ignores(&scope, "a/b.o", false) && scope_ignores(&scope, "a/build", true));
     assert_true(scope_ignores(&scope, "top", false) && scope_ignores(&scope, "outer", false));
@@ -37,6 +41,9 @@ TEST(every_spelling_of_git_is_known) {
     for (size_t i = 0; i < COUNT_OF(git); i++)
         assert_true(is_git_name(git[i]));
     assert_false(is_git_name(".github") || is_git_name(".gitignore") || is_git_name("a.git"));
+    assert_true(is_gitmodules_path("a/.GitModules") && is_gitmodules_path("gi7eba~1") &&
+                is_gitmodules_path("g~100000"));
+    assert_false(is_gitmodules_path("gi7eba") || is_gitmodules_path("backup~1"));
 }
 
 TEST(a_cut_or_garbled_index_is_read_within_bounds) {

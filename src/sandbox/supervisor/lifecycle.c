@@ -65,7 +65,7 @@ int lifecycle_bind(Client *client, Message *request) {
     guest_send(supervisor, REQUEST_BIND, &body, NULL);
     supervisor->phase = PHASE_BINDING;
     supervisor->outcome = binding.stays ? OUTCOME_REMOVED : OUTCOME_INTERRUPTED;
-    supervisor->bundle = message_take_fd(request, 0);
+    supervisor->bound_bundle = message_take_fd(request, 0);
     supervisor->binding = binding;
     binding = (Binding){0};
     log_event(supervisor, "created", json_pack("{ss}", "sandbox", supervisor->folder.name));
@@ -92,9 +92,13 @@ static void fail_clients(Supervisor *supervisor) {
 }
 
 static int open_bundle(Supervisor *supervisor) {
-    if (supervisor->bundle < 0)
+    if (supervisor->bundle < 0 && supervisor->bound_bundle >= 0) {
+        supervisor->bundle = open_folder(supervisor->bound_bundle, ".");
+        string_set(&supervisor->bundle_path, supervisor->binding.bundle);
+    } else if (supervisor->bundle < 0) {
         supervisor->bundle =
-            bundle_open_default(&supervisor->state, supervisor->folder.name, &supervisor->binding.bundle);
+            bundle_open_default(&supervisor->state, supervisor->folder.name, &supervisor->bundle_path);
+    }
     return supervisor->bundle;
 }
 
@@ -103,10 +107,9 @@ static int create_in_bundle(Supervisor *supervisor, const char *name) {
 }
 
 static int write_bundle(Supervisor *supervisor, const json_t *result) {
-    struct stat status;
     if (open_bundle(supervisor) < 0)
         return -1;
-    if (fstatat(supervisor->bundle, COMMITS_FILE, &status, 0) == 0 && status.st_size == 0)
+    if (!json_is_true(json_object_get(result, "commits")))
         unlinkat(supervisor->bundle, COMMITS_FILE, 0);
     AUTO_CLOSE int events = create_in_bundle(supervisor, EVENTS_FILE);
     ssize_t count = events;
@@ -157,7 +160,7 @@ __attribute__((noreturn)) static void conclude(Supervisor *supervisor, const Col
     }
     guest_detach(supervisor);
     claim_release(&supervisor->folder);
-    put_string(&reply, supervisor->binding.bundle);
+    put_string(&reply, supervisor->bundle_path);
     put_string(&reply, buffer_text(&text));
     Client *client;
     LIST_FOREACH (client, &supervisor->clients, link)
@@ -171,6 +174,12 @@ __attribute__((noreturn)) static void conclude(Supervisor *supervisor, const Col
 void lifecycle_fail(Supervisor *supervisor) {
     if (supervisor->phase == PHASE_FAILED)
         return;
+    if (supervisor->patch_done) {
+        strings_add_owned(
+            &supervisor->patch_done->problems,
+            string_format("the patch is whole, but artifacts and commits may be missing: %s", failure()));
+        conclude(supervisor, supervisor->patch_done);
+    }
     set_failed(supervisor);
     if (supervisor->events >= 0)
         log_event(supervisor, "failed", json_pack("{so}", "error", json_text(supervisor->error)));
@@ -192,6 +201,9 @@ static void collection_failed(Supervisor *supervisor) {
     }
     AUTO_FREE char *reason = string_copy(failure());
     stop_collecting(supervisor);
+    if (supervisor->patch_done)
+        collection_free(supervisor->patch_done);
+    free(TAKE(supervisor->patch_done));
     if (supervisor->bundle >= 0)
         bundle_clear(supervisor->bundle);
     close_fd(&supervisor->bundle);
@@ -207,8 +219,14 @@ static void on_collected(int fd, short events, void *context) {
     AUTO_COLLECTION Collection collection = {0};
     if (worker_finish(&supervisor->collector, &reply, deadline_in(1000)) == 0) {
         get_collection(&reply.body, &collection);
-        if (reader_end(&reply.body, "reply from the worker") == 0)
+        bool more_follows = reply.body.left && get_u8(&reply.body);
+        if (reader_end(&reply.body, "reply from the worker") == 0 && !more_follows)
             conclude(supervisor, &collection);
+        if (more_follows && !supervisor->patch_done) {
+            supervisor->patch_done = memcpy(allocate(sizeof collection), &collection, sizeof collection);
+            collection = (Collection){0};
+            return;
+        }
     }
     if (vm_explain_end(&supervisor->vm))
         lifecycle_fail(supervisor);
@@ -244,7 +262,7 @@ static int start_collector(Supervisor *supervisor, bool untouched) {
         worker_start(&supervisor->collector, WORKSPACE_WORKER, WORKSPACE_COLLECT, &body, fds) < 0)
         return -1;
     supervisor->collected =
-        watch(supervisor, supervisor->collector.socket, EV_READ, on_collected, supervisor);
+        watch(supervisor, supervisor->collector.socket, EV_READ | EV_PERSIST, on_collected, supervisor);
     if (supervisor->outcome != OUTCOME_INTERRUPTED)
         start_timer(supervisor->deadline, COLLECT_PATIENCE_MS);
     return 0;
@@ -285,7 +303,7 @@ int lifecycle_request_finish(Client *client, Message *request) {
     if (*bundle) {
         close_fd(&supervisor->bundle);
         supervisor->bundle = message_take_fd(request, 0);
-        string_set(&supervisor->binding.bundle, bundle);
+        string_set(&supervisor->bundle_path, bundle);
     }
     lifecycle_finish(supervisor, client == supervisor->owner ? supervisor->outcome : OUTCOME_REMOVED);
     supervisor->may_resume = supervisor->binding.stays && !force;

@@ -85,7 +85,8 @@ static void raise_descriptor_limit(void) {
 }
 
 int main(void) {
-    static Supervisor supervisor = {.phase = PHASE_FRESH, .events = -1, .bundle = -1, .next_stream = 1};
+    static Supervisor supervisor = {
+        .phase = PHASE_FRESH, .events = -1, .bound_bundle = -1, .bundle = -1, .next_stream = 1};
     Message request = {0};
     if (message_receive(WORKER_SOCKET, &request, deadline_in(0)) < 0) {
         fputs("This is one of Cordon's helpers. Run `cordon` instead.\n", stderr);

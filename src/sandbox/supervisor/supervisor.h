@@ -54,7 +54,10 @@ struct Supervisor {
 
     Binding binding;
     json_t *record;
-    int workspace, scope, events, bundle;
+    int workspace, scope, events;
+    int bound_bundle; /* the folder that the binding named, or -1 */
+    int bundle;       /* the one being written, or -1 */
+    char *bundle_path;
 
     Outcome outcome;
     char *error;
@@ -63,6 +66,7 @@ struct Supervisor {
     Exit exit;
     unsigned limits;
     Worker collector;
+    Collection *patch_done; /* set once the patch is whole, though artifacts and commits may follow */
     struct event *collected, *deadline, *lifetime;
 };
 
