@@ -31,10 +31,18 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET
   libevent_core jansson yaml-0.1 libsodium libseccomp libarchive libzstd libgit2)
 
+# Debian 12 and Ubuntu ship llhttp as sources only.
+find_path(LLHTTP_SOURCES llhttp.c PATHS /usr/share/llhttp REQUIRED)
+find_path(LLHTTP_HEADERS llhttp.h PATHS ${LLHTTP_SOURCES}/../include/llhttp NO_DEFAULT_PATH REQUIRED)
+add_library(llhttp STATIC ${LLHTTP_SOURCES}/llhttp.c ${LLHTTP_SOURCES}/api.c ${LLHTTP_SOURCES}/http.c)
+target_include_directories(llhttp SYSTEM PUBLIC ${LLHTTP_HEADERS})
+target_compile_options(llhttp PRIVATE -w)
+
 # One archive: each program takes only the objects, and so the libraries, that it uses.
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.c)
 list(FILTER library_sources EXCLUDE REGEX "/src/(cli/[^/]*|sandbox/supervisor/[^/]*|[a-z]*/[a-z]*_main\\.c)$")
 add_library(core STATIC ${library_sources})
+target_link_libraries(core PRIVATE llhttp)
 target_include_directories(core SYSTEM PUBLIC ${LIBRARIES_INCLUDE_DIRS})
 
 if(CORDON_UNIT_TESTS)

@@ -136,3 +136,7 @@ int launch_prepare(void) {
     close_ends(&warm_up);
     return 0;
 }
+
+bool launch_has_standby(void) {
+    return standby_order >= 0;
+}

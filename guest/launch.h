@@ -18,6 +18,8 @@ Launch launch(const Command *command);
 /* Before the snapshot: warms the page cache, and forks a process for the first command. Under emulation, the
  * kernel code that a fork runs for the first time is a sixth of a short sandbox's whole life. */
 int launch_prepare(void);
+/* Whether that process still waits. */
+bool launch_has_standby(void);
 /* In a child of PID 1: becomes the workload and runs the command. Returns only why it could not, with errno.
  */
 StartProblem launch_in_place(const Command *command);

@@ -13,6 +13,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/io.h"
+#include "guest/channel.h"
 #include "guest/commands.h"
 #include "guest/file_service.h"
 #include "guest/launch.h"
@@ -20,14 +21,13 @@
 #include "guest/scratch.h"
 #include "guest/workload.h"
 
-#define CHANNEL_PATH "dev/vport0p1"
-
 static struct {
     Drives drives;
     Mux *mux;
     struct event_base *loop;
     struct event *disk_watch;
     int random, changes;
+    bool scratch_ready;
     LimitCounts limits;
 } guest;
 
@@ -39,6 +39,11 @@ static void report_fatal(void) {
 
 static void on_scratch_overdue(int fd, short events, void *context) {
     scratch_hurry();
+}
+
+static int set_clock(uint64_t now) {
+    struct timespec time = {(time_t)(now / 1000000000), (long)(now % 1000000000)};
+    return clock_settime(CLOCK_REALTIME, &time) < 0 ? fail_errno("cannot set the clock") : 0;
 }
 
 /* Every copy of a template wakes with the same generator state and the same time. */
@@ -54,9 +59,8 @@ static int wake(Reader *body) {
     memcpy(entropy.bytes, bytes, ENTROPY_SIZE);
     if (ioctl(guest.random, RNDADDENTROPY, &entropy) < 0 || ioctl(guest.random, RNDRESEEDCRNG) < 0)
         return fail_errno("cannot reseed the random number generator");
-    if (clock_settime(CLOCK_REALTIME,
-                      &(struct timespec){(time_t)(now / 1000000000), (long)(now % 1000000000)}) < 0)
-        return fail_errno("cannot set the clock");
+    if (set_clock(now) < 0)
+        return -1;
     if (event_base_once(guest.loop, -1, EV_TIMEOUT, on_scratch_overdue, NULL, &(struct timeval){0, 400000}) <
         0)
         return fail("cannot set a timer");
@@ -102,6 +106,14 @@ static int stop(void) {
     return 0;
 }
 
+static int pong(void) {
+    AUTO_BUFFER Buffer body = {0};
+    put_u8(&body, guest.scratch_ready && mux_count_streams(guest.mux) == 0 &&
+                      workload_process_count() == launch_has_standby());
+    mux_send(guest.mux, REPORT_PONG, &body);
+    return 0;
+}
+
 static int dispatch(uint32_t type, Reader *body) {
     if (type == REQUEST_WAKE)
         return wake(body);
@@ -111,10 +123,10 @@ static int dispatch(uint32_t type, Reader *body) {
         return execute(body);
     if (type == REQUEST_STOP)
         return stop();
-    if (type == REQUEST_PING) {
-        mux_send(guest.mux, REPORT_PONG, NULL);
-        return 0;
-    }
+    if (type == REQUEST_CLOCK)
+        return set_clock(get_u64(body));
+    if (type == REQUEST_PING)
+        return pong();
     uint32_t id = get_u32(body);
     if (type == REQUEST_FILES)
         return file_service_start(guest.mux, id, get_u8(body));
@@ -148,7 +160,7 @@ static void on_child_ended(int fd, short events, void *context) {
 
 static void on_scratch_report(int fd, short events, void *context) {
     AUTO_BUFFER Buffer text = {0};
-    if (read_to_end(fd, &text, 4 * KIB) == 0 && text.length == 0)
+    if ((guest.scratch_ready = read_to_end(fd, &text, 4 * KIB) == 0 && text.length == 0))
         return;
     fail("%s", buffer_text(&text));
     report_fatal();
@@ -160,7 +172,7 @@ static void on_disk_watch(int fd, short events, void *context) {
         event_del(guest.disk_watch);
 }
 
-static int serve(int channel) {
+static int serve(void) {
     sigset_t children;
     sigemptyset(&children);
     sigaddset(&children, SIGCHLD);
@@ -174,8 +186,11 @@ static int serve(int channel) {
     if (event_add(child_ended, NULL) < 0 ||
         event_base_once(guest.loop, scratch_report_fd(), EV_READ, on_scratch_report, NULL, NULL) < 0)
         return fail("cannot set up the event loop");
+    int channel = channel_announce();
+    if (channel < 0)
+        return -1;
     guest.mux = mux_new(guest.loop, channel, &(MuxHandlers){on_request, on_channel_broken, NULL});
-    if (!guest.mux || write_all(channel, BOOT_DONE, strlen(BOOT_DONE)) < 0)
+    if (!guest.mux)
         return -1;
     event_base_dispatch(guest.loop);
     return -1;
@@ -183,20 +198,17 @@ static int serve(int channel) {
 
 static int run(void) {
     signal(SIGPIPE, SIG_IGN);
-    if (boot_kernel() < 0 || await_device(CHANNEL_PATH) < 0)
+    if (boot_kernel() < 0)
         return -1;
-    int channel = open(CHANNEL_PATH, O_RDWR | O_CLOEXEC);
-    if (channel < 0)
-        return fail_errno("cannot open the channel");
     if (getenv(BOOT_PROBE_ONLY))
-        return write_all(channel, BOOT_DONE, strlen(BOOT_DONE)) < 0 ? -1 : pause();
+        return channel_announce() < 0 ? -1 : pause();
     if (find_drives(&guest.drives) < 0 || scratch_mount(guest.drives.scratch) < 0 ||
         scratch_start_helper() < 0 || root_enter(&guest.drives) < 0 || workload_prepare() < 0 ||
         launch_prepare() < 0 || scratch_suspend() < 0)
         return -1;
     /* Work that the kernel has put off would otherwise be done again in every copy. */
     usleep(500000);
-    return serve(channel);
+    return serve();
 }
 
 int main(void) {

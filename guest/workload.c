@@ -40,7 +40,7 @@ typedef struct Group {
 static struct {
     char *sandbox;
     bool root;
-    int folder, state, memory_events, process_events, scratch;
+    int folder, state, memory_events, process_events, process_count, scratch;
     Group *groups;
     unsigned group_count;
     uint64_t disk_full;
@@ -84,6 +84,7 @@ int workload_prepare(void) {
         open_control("cgroup.events", &workload.state) < 0 ||
         open_control("memory.events", &workload.memory_events) < 0 ||
         open_control("pids.events", &workload.process_events) < 0 ||
+        open_control("pids.current", &workload.process_count) < 0 ||
         write_file(AT_FDCWD, "proc/sys/kernel/threads-max", "131072") < 0 ||
         write_file(AT_FDCWD, "proc/sys/kernel/pid_max", "131072") < 0)
         return -1;
@@ -178,6 +179,10 @@ void workload_kill_group(unsigned group) {
     write_file(workload.groups[group].folder, "cgroup.kill", "1");
     /* Some kernels kill whatever is later cloned into a group that was killed once, so it is retired. */
     close_fd(&workload.groups[group].folder);
+}
+
+unsigned workload_process_count(void) {
+    return (unsigned)read_counter(workload.process_count, "");
 }
 
 int workload_stop(void) {

@@ -24,6 +24,7 @@ void workload_release_group(unsigned group);
 /* For a helper that has closed PID 1's descriptors: a new group within the limits, and a fork() into it. */
 int workload_new_group(void);
 pid_t workload_fork_into(int group);
+unsigned workload_process_count(void);
 /* Kills everything, and waits until it is gone. */
 int workload_stop(void);
 

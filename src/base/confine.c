@@ -38,6 +38,8 @@ static uint64_t rights_for(unsigned access, bool folder) {
     if (access & ACCESS_WRITE && folder)
         rights |= LANDLOCK_ACCESS_FS_MAKE_REG | LANDLOCK_ACCESS_FS_MAKE_DIR | LANDLOCK_ACCESS_FS_MAKE_SYM |
                   LANDLOCK_ACCESS_FS_REMOVE_FILE | LANDLOCK_ACCESS_FS_REMOVE_DIR;
+    if (access & ACCESS_LISTEN)
+        rights |= LANDLOCK_ACCESS_FS_MAKE_SOCK;
     if (access & ACCESS_EXECUTE)
         rights |= LANDLOCK_ACCESS_FS_EXECUTE;
     if (access & ACCESS_DEVICE)

@@ -10,7 +10,8 @@ typedef enum Access {
     ACCESS_READ = 1,
     ACCESS_WRITE = 2, /* on a folder, also making and removing files, folders and links */
     ACCESS_EXECUTE = 4,
-    ACCESS_DEVICE = 8, /* ioctl() */
+    ACCESS_LISTEN = 16, /* on a folder: making sockets in it */
+    ACCESS_DEVICE = 8,  /* ioctl() */
 } Access;
 
 /* A file, or a folder with all beneath it, named by `path` or, if that is NULL, by `fd`. One that does not

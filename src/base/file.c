@@ -117,6 +117,17 @@ int replace_file(int folder, const char *name, const void *bytes, size_t length,
     return 0;
 }
 
+int copy_sparse(int from, int to) {
+    static const uint8_t zeros[64 * KIB];
+    AUTO_FREE uint8_t *chunk = allocate(sizeof zeros);
+    off_t offset = 0;
+    for (ssize_t count; (count = pread(from, chunk, sizeof zeros, offset)) != 0; offset += count)
+        if (count < 0 ||
+            (memcmp(chunk, zeros, (size_t)count) != 0 && pwrite(to, chunk, (size_t)count, offset) != count))
+            return fail_errno("cannot copy a file");
+    return ftruncate(to, offset) < 0 ? fail_errno("cannot copy a file") : 0;
+}
+
 int list_folder(int folder, Strings *names) {
     if (lseek(folder, 0, SEEK_SET) < 0)
         return fail_errno("cannot list a folder");

@@ -35,6 +35,9 @@ int write_file(int at, const char *path, const char *text);
 /* Readers see the old content or the new, never a part. */
 int replace_file(int folder, const char *name, const void *bytes, size_t length, mode_t mode);
 
+/* Copies a whole file, leaving holes where it has blocks of zeros. */
+int copy_sparse(int from, int to);
+
 /* The entries' names, sorted by their bytes. */
 int list_folder(int folder, Strings *names);
 /* Never follows a link. What is already gone is no failure. */

@@ -13,10 +13,14 @@
 
 static int cancel_socket = -1;
 
-int64_t monotonic_ms(void) {
+int64_t monotonic_us(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
-    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+    return (int64_t)now.tv_sec * 1000000 + now.tv_nsec / 1000;
+}
+
+int64_t monotonic_ms(void) {
+    return monotonic_us() / 1000;
 }
 
 Deadline deadline_in(int64_t milliseconds) {

@@ -9,6 +9,7 @@
 typedef int64_t Deadline;
 #define NO_DEADLINE INT64_MAX
 
+int64_t monotonic_us(void);
 int64_t monotonic_ms(void);
 Deadline deadline_in(int64_t milliseconds);
 

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <limits.h>
 #include <poll.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/prctl.h>
@@ -40,6 +41,17 @@ int process_reset(const int *fds, size_t count, int *keep) {
     return 0;
 }
 
+/* Returns only in the child. */
+static int fork_under_keeper(int report) {
+    int status = 0;
+    pid_t pid = fork();
+    if (pid <= 0)
+        return pid < 0 ? fail("%s", strerror(errno)) : 0;
+    close(report);
+    waitpid(pid, &status, 0);
+    _exit(WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status));
+}
+
 static int become_program(const Spawn *spawn, int *report) {
     static char *const no_environment[] = {NULL};
     setsid();
@@ -53,10 +65,23 @@ static int become_program(const Spawn *spawn, int *report) {
     if (prctl(PR_SET_PDEATHSIG, spawn->death_signal ? spawn->death_signal : SIGKILL) < 0 ||
         poll(&parent, 1, 0))
         return fail("its parent ended");
+    if (spawn->kept && fork_under_keeper(*report) < 0)
+        return -1;
     if (spawn->seal && spawn->seal(spawn->context) < 0)
         return -1;
     execve(spawn->path, spawn->arguments, spawn->environment ? spawn->environment : no_environment);
     return fail("%s", strerror(errno));
+}
+
+static pid_t fork_into_namespace(void) {
+    AUTO_CLOSE int own = open("/proc/thread-self/ns/pid", O_RDONLY | O_CLOEXEC);
+    if (own < 0 || unshare(CLONE_NEWPID) < 0)
+        return -1;
+    pid_t pid = fork();
+    /* Later children must not be born in there. */
+    if (pid != 0 && setns(own, CLONE_NEWPID) < 0)
+        abort();
+    return pid;
 }
 
 int child_start(Child *child, const Spawn *spawn) {
@@ -64,7 +89,7 @@ int child_start(Child *child, const Spawn *spawn) {
     AUTO_CLOSE int report_write = -1;
     if (make_pipe(&report_read, &report_write) < 0)
         return -1;
-    pid_t pid = fork();
+    pid_t pid = spawn->kept ? fork_into_namespace() : fork();
     if (pid < 0)
         return fail_errno("cannot start %s", spawn->path);
     if (pid == 0) {

@@ -15,6 +15,9 @@ typedef struct Spawn {
     size_t fd_count;
     /* What the child gets when its parent ends; SIGKILL if 0. */
     int death_signal;
+    /* For a program that disarms that signal: it runs in a PID namespace, under a first process that does
+     * not. Needs root. */
+    bool kept;
     /* Run in the child, once its descriptors are in place. The first may change credentials; the second
      * comes after the death signal is armed, and may forbid changing it. */
     int (*prepare)(void *context);

@@ -9,6 +9,7 @@
 #include "cli/cli.h"
 #include "sandbox/machine.h"
 #include "sandbox/sandbox.h"
+#include "vmm/firecracker.h"
 #include "vmm/qemu.h"
 
 typedef struct Doctor {
@@ -49,7 +50,8 @@ static void problem(Doctor *doctor, const char *name, const char *remedy) {
 static void check_program(Doctor *doctor, const char *name, const char *package, bool required) {
     AUTO_FREE char *path = find_program(name);
     AUTO_FREE char *remedy = string_format("sudo apt-get install %s", package);
-    fail("it is not installed%s", required ? "" : ", so images can be imported but not built");
+    fail("it is not installed%s",
+         equal(name, "mmdebstrap") ? ", so images can be imported but not built" : "");
     if (path)
         fine(doctor, name, path);
     else
@@ -129,9 +131,42 @@ static void check_state(Doctor *doctor) {
                 "free some space, or set CORDON_HOME: an image takes 1G, and a sandbox up to --disk");
 }
 
-static void check_kvm(Doctor *doctor) {
-    bool can_boot = !doctor->unusable;
-    if (machine_check_kvm(&doctor->state, can_boot ? &doctor->image : NULL, true) == 0) {
+/* Returns whether it is installed. */
+static bool check_firecracker(Doctor *doctor) {
+    AUTO_BUFFER Buffer identity = {0};
+    AUTO_BUFFER Buffer said = {0};
+    const char *remedy =
+        "put firecracker and jailer " FIRECRACKER_TRIED
+        " or later on PATH, from https://github.com/firecracker-microvm/firecracker/releases";
+    if (firecracker_driver.identify(&identity) < 0) {
+        fail("it is not installed%s, so QEMU is used", geteuid() == 0 ? " with its jailer" : "");
+        warning(doctor, "firecracker", remedy);
+        return false;
+    }
+    if (run_program((char *[]){FIRECRACKER_PROGRAM, "--version", NULL}, -1, &said) == 0) {
+        AUTO_FREE char *line = string_from(buffer_text(&said), strcspn(buffer_text(&said), "\n"));
+        if (starts_with(line, "Firecracker v") && strverscmp(line, "Firecracker v" FIRECRACKER_TRIED) >= 0) {
+            fine(doctor, "firecracker", line);
+            return true;
+        }
+        fail("%s is older than " FIRECRACKER_TRIED ", the oldest that Cordon has been run with", line);
+    }
+    warning(doctor, "firecracker", remedy);
+    return true;
+}
+
+static void check_kvm(Doctor *doctor, bool has_firecracker) {
+    /* As for a sandbox, a policy that requires KVM takes it on trust. */
+    bool can_boot = !doctor->unusable && doctor->policy.kvm != KVM_REQUIRE;
+    if (has_firecracker && can_boot) {
+        if (machine_check_kvm(&doctor->state, &doctor->image, BACKEND_FIRECRACKER, true) == 0) {
+            fine(doctor, "kvm", "a guest boots under Firecracker");
+            return;
+        }
+        warning(doctor, "firecracker-boot",
+                "see the line on KVM; until a guest boots under Firecracker, QEMU is used");
+    }
+    if (machine_check_kvm(&doctor->state, can_boot ? &doctor->image : NULL, BACKEND_QEMU, true) == 0) {
         fine(doctor, "kvm", can_boot ? "a guest boots" : "/dev/kvm opens; no guest was tried");
         return;
     }
@@ -169,7 +204,8 @@ static void check_sandbox(Doctor *doctor) {
 }
 
 static void examine(Doctor *doctor) {
-    check_program(doctor, QEMU_PROGRAM, "qemu-system-x86", true);
+    bool has_firecracker = check_firecracker(doctor);
+    check_program(doctor, QEMU_PROGRAM, "qemu-system-x86", !has_firecracker);
     check_program(doctor, "mke2fs", "e2fsprogs", true);
     check_program(doctor, "mmdebstrap", "mmdebstrap uidmap fakeroot fakechroot kmod debian-archive-keyring",
                   false);
@@ -183,7 +219,7 @@ static void examine(Doctor *doctor) {
         problem(doctor, "image", "cordon image build");
     else if (doctor->state.path)
         fine(doctor, "image", doctor->policy.image);
-    check_kvm(doctor);
+    check_kvm(doctor, has_firecracker);
     if (!doctor->unusable)
         check_sandbox(doctor);
 }

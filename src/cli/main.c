@@ -5,9 +5,9 @@
 
 #include "cli/cli.h"
 
-static const Verb *const all_verbs[] = {&verb_run,    &verb_create, &verb_exec, &verb_cp,
-                                        &verb_ls,     &verb_diff,   &verb_rm,   &verb_image,
-                                        &verb_policy, &verb_doctor, NULL};
+static const Verb *const all_verbs[] = {&verb_run,   &verb_create, &verb_exec,   &verb_cp,
+                                        &verb_ls,    &verb_diff,   &verb_rm,     &verb_serve,
+                                        &verb_image, &verb_policy, &verb_doctor, NULL};
 /* The command so far, such as "cordon image", and the last verb in it. */
 static Buffer command_name;
 static const Verb *current;

@@ -8,6 +8,7 @@ enum {
     OPTION_NAME,
     OPTION_POLICY,
     OPTION_JSON,
+    OPTION_POOL,
     OPTION_SETTING
 };
 
@@ -30,6 +31,7 @@ static const struct option long_options[] = {{"include", required_argument, NULL
                                              {"name", required_argument, NULL, OPTION_NAME},
                                              {"policy", required_argument, NULL, OPTION_POLICY},
                                              {"json", no_argument, NULL, OPTION_JSON},
+                                             {"pool", required_argument, NULL, OPTION_POOL},
                                              HELP_OPTION,
                                              {0}};
 
@@ -67,6 +69,11 @@ static int read_policy_file(Policy *policy, int count, char **arguments) {
     return path ? policy_read(policy, path) : 0;
 }
 
+static bool decides_machine(int option) {
+    return option == OPTION_POOL || option == OPTION_POLICY ||
+           (option >= OPTION_SETTING + 2 && option <= OPTION_SETTING + 6);
+}
+
 int sandbox_options_parse(SandboxOptions *options, int count, char **arguments) {
     bool no_workspace = false;
     SandboxSpec *spec = &options->spec;
@@ -75,6 +82,12 @@ int sandbox_options_parse(SandboxOptions *options, int count, char **arguments) 
         return -1;
     for (int option; (option = next_option(count, arguments, "+te:", long_options)) > 0;) {
         int setting = option - OPTION_SETTING;
+        if (options->for_pool ? !decides_machine(option) : option == OPTION_POOL)
+            return fail(
+                options->for_pool
+                    ? "serve takes only the options that decide the machine; see `cordon serve --help`"
+                    : "--pool is an option of `cordon serve`");
+        options->pool = option == OPTION_POOL ? optarg : options->pool;
         if (setting >= 0 && policy_set(&options->policy, policy_find(policy_keys[setting]),
                                        long_options[setting].has_arg ? optarg : "true") < 0)
             return fail_context("--%s", long_options[setting].name);

@@ -12,7 +12,7 @@
     "  --artifact GLOB    copy matching files to the bundle\n"                                               \
     "  --name NAME        a name to use in place of the id\n"                                                \
     "  --image NAME       the guest image\n"                                                                 \
-    "  --isolation VMM    auto or qemu\n"                                                                    \
+    "  --isolation VMM    auto, firecracker or qemu\n"                                                       \
     "  --cpus N, --memory SIZE, --disk SIZE, --timeout SECONDS\n"                                            \
     "  --policy FILE      see `cordon policy init`; options override it\n"                                   \
     "  --root             run as the guest's root\n"                                                         \
@@ -22,6 +22,8 @@ typedef struct SandboxOptions {
     Policy policy;
     SandboxSpec spec;
     bool terminal, json;
+    bool for_pool; /* set by the caller: takes --pool, and only the options that decide the machine */
+    const char *pool;
 } SandboxOptions;
 
 #define AUTO_SANDBOX_OPTIONS CLEANUP(sandbox_options_free)

@@ -13,9 +13,16 @@
 static const struct {
     const char *name;
     bool optional;
-} wanted_modules[] = {{"virtio_mmio", false}, {"virtio_blk", false}, {"virtio_console", false},
-                      {"erofs", false},       {"overlay", false},    {"loop", false},
-                      {"aesni-intel", true},  {"xts", false},        {"dm-crypt", false}};
+} wanted_modules[] = {{"virtio_mmio", false},
+                      {"virtio_blk", false},
+                      {"virtio_console", false},
+                      {"vmw_vsock_virtio_transport", false},
+                      {"erofs", false},
+                      {"overlay", false},
+                      {"loop", false},
+                      {"aesni-intel", true},
+                      {"xts", false},
+                      {"dm-crypt", false}};
 
 typedef struct Kernel {
     Strings paths;

@@ -29,6 +29,12 @@ static int lock_names(const State *state, int operation) {
     return names < 0 || lock_fd(names, operation) < 0 ? -1 : take_fd(&names);
 }
 
+char *image_resolve(const State *state, const char *name) {
+    char id[DIGEST_LENGTH + 1];
+    AUTO_CLOSE int names = state_area(state, AREA_IMAGE_NAMES);
+    return names < 0 || read_name(names, name, id) < 0 ? NULL : string_copy(id);
+}
+
 int image_open(const State *state, const char *name, Image *image) {
     char id[sizeof image->id];
     AUTO_CLOSE int names = lock_names(state, LOCK_SH);
@@ -127,9 +133,13 @@ int image_remove(const State *state, const char *name) {
 int image_draft_new(const State *state, ImageDraft *draft) {
     if (claim_new(state, AREA_DRAFTS, &draft->claim) < 0)
         return -1;
-    draft->root = open_beneath(draft->claim.fd, IMAGE_ROOT, O_RDWR | O_CREAT | O_EXCL, 0400);
-    draft->kernel = open_beneath(draft->claim.fd, IMAGE_KERNEL, O_RDWR | O_CREAT | O_EXCL, 0400);
-    return draft->root < 0 || draft->kernel < 0 ? -1 : 0;
+    draft->root = open_beneath(draft->claim.fd, IMAGE_ROOT, O_RDWR | O_CREAT | O_EXCL, 0444);
+    draft->kernel = open_beneath(draft->claim.fd, IMAGE_KERNEL, O_RDWR | O_CREAT | O_EXCL, 0444);
+    if (draft->root < 0 || draft->kernel < 0)
+        return -1;
+    /* Whatever the umask: a jailed VMM opens it as another user. The folders above it keep everyone else out.
+     */
+    return fchmod(draft->root, 0444) < 0 ? fail_errno("cannot set the image's mode") : 0;
 }
 
 void image_draft_free(ImageDraft *draft) {

@@ -15,6 +15,8 @@ typedef struct Image {
 
 #define AUTO_IMAGE CLEANUP(image_close)
 
+/* The id that the name stands for now. */
+char *image_resolve(const State *state, const char *name);
 /* An open image stays usable even if it is removed meanwhile. */
 int image_open(const State *state, const char *name, Image *image);
 void image_close(Image *image);

@@ -34,6 +34,10 @@ static int advance(Parser *parser) {
     yaml_event_delete(&parser->event);
     if (!yaml_parser_parse(&parser->yaml, &parser->event)) {
         parser->line = parser->yaml.problem_mark.line + 1;
+        if (parser->yaml.error == YAML_SCANNER_ERROR && parser->yaml.buffer.pointer[0] == '\t')
+            return fail("this is not valid YAML: indent with spaces, not tabs");
+        if (parser->yaml.error == YAML_SCANNER_ERROR && parser->yaml.buffer.pointer[0] == '`')
+            return fail("this is not valid YAML: remove the backticks");
         return fail("this is not valid YAML: %s",
                     parser->yaml.problem ? parser->yaml.problem : "out of memory");
     }

@@ -82,8 +82,8 @@ static json_t *patch_to_json(const Collection *collection) {
 
 json_t *result_new(const json_t *record, Outcome outcome, const char *error, const Exit *ending,
                    unsigned limits, const Collection *collection) {
-    static const char *const inherited[] = {"name",      "command",   "image",  "isolation",
-                                            "resources", "workspace", "created"};
+    static const char *const inherited[] = {"name",      "command",   "image", "isolation",
+                                            "resources", "workspace", "start", "created"};
     json_t *result =
         json_pack("{si ss ss so}", "version", RESULT_VERSION, "sandbox", json_get_text(record, "id"),
                   "outcome", outcome_name(outcome), "error", json_text(error));

@@ -16,7 +16,9 @@ static int on_report(void *context, uint32_t type, Reader *body) {
     Exit ending;
     switch (type) {
     case REPORT_BOUND:
+        break;
     case REPORT_PONG:
+        put_u8(&checked, get_u8(body) != 0);
         break;
     case REPORT_STARTED:
         put_u32(&checked, get_u32(body));

@@ -15,9 +15,9 @@
 
 typedef enum Control {
     /* Only as the first message, from the process that started the supervisor.
-     * Machine, string state path. Descriptors: state folder, root drive, snapshot memory, snapshot devices.
-     * Answered twice: at once with string id and descriptors: the workspace's drive, the scope; and again
-     * when the VM runs. */
+     * Machine, string state path. Descriptors: state folder, root drive, snapshot memory, snapshot devices,
+     * and a turn (sandbox/admission.h). Answered twice: at once with string id and descriptors: the
+     * workspace's drive, the scope; and again when the VM runs. */
     CONTROL_LAUNCH = MESSAGE_FIRST_OWN,
     CONTROL_BIND,   /* Binding. Descriptor: the bundle's folder, if it names one. */
     CONTROL_EXEC,   /* u64 timeout in ms, Command. Descriptors: its streams. -> u8 timed out, Exit */
@@ -30,6 +30,10 @@ typedef enum Control {
     /* u8 even if the changes cannot be collected, string bundle path or "". Descriptor: that folder.
      * -> string bundle path, string result.json */
     CONTROL_FINISH,
+    /* u32 the priority to return to. The last step of warming a fresh VM. */
+    CONTROL_READY,
+    /* Descriptor: an empty file, for the guest's memory. It ends the VM, whose changes are then lost. */
+    CONTROL_DUMP,
 } Control;
 
 /* What turns a fresh VM into somebody's sandbox. */

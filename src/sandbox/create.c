@@ -1,5 +1,5 @@
-/* Making a sandbox: a supervisor restores a VM while a worker packs the workspace, and then the two are
- * bound. */
+/* Making a sandbox: a fresh VM comes from the pool or is restored, a worker packs the workspace, and the two
+ * are bound. */
 #include <errno.h>
 #include <poll.h>
 #include <sys/socket.h>
@@ -7,9 +7,8 @@
 
 #include "base/error.h"
 #include "sandbox/control.h"
-#include "sandbox/machine.h"
+#include "sandbox/pool.h"
 #include "sandbox/sandbox.h"
-#include "sandbox/template.h"
 
 void sandbox_environment(const Policy *policy, Strings *environment) {
     for (size_t i = 0; i < policy->pass.count; i++) {
@@ -37,88 +36,48 @@ static char *resolve_workspace(const State *state, const char *given) {
     return NULL;
 }
 
-static json_t *describe(const SandboxSpec *spec, const Image *image, const Machine *machine,
-                        const char *workspace) {
+static json_t *describe(const SandboxSpec *spec, const Fresh *fresh, const char *workspace,
+                        const Strings *withheld, bool warm) {
     const Policy *policy = spec->policy;
-    return json_pack("{si sn ss? so s{ss ss} s{ss ss} s{sI sI sI sI sb} so ss}", "version", RECORD_VERSION,
-                     "id", "name", spec->name, "command",
-                     spec->command ? json_texts(spec->command) : json_null(), "image", "name", policy->image,
-                     "id", image->id, "isolation", "vmm", vmm_driver(machine->backend)->name, "accelerator",
-                     machine->kvm ? "kvm" : "emulation", "resources", "cpus", (json_int_t)machine->cpus,
-                     "memory", (json_int_t)machine->memory, "disk", (json_int_t)machine->disk, "processes",
-                     (json_int_t)policy->processes, "root", (int)policy->root, "workspace",
-                     workspace ? json_pack("{so}", "path", json_text(workspace)) : json_null(), "created",
-                     format_now().text);
+    const Machine *machine = &fresh->machine;
+    json_t *isolation = json_pack("{ss ss}", "vmm", vmm_driver(machine->backend)->name, "accelerator",
+                                  machine->kvm ? "kvm" : "emulation");
+    json_t *resources = json_pack("{sI sI sI sI sb}", "cpus", (json_int_t)machine->cpus, "memory",
+                                  (json_int_t)machine->memory, "disk", (json_int_t)machine->disk, "processes",
+                                  (json_int_t)policy->processes, "root", (int)policy->root);
+    json_t *origin =
+        workspace ? json_pack("{so so}", "path", json_text(workspace), "withheld", json_texts(withheld))
+                  : json_null();
+    return json_pack("{si ss ss? so s{ss ss} so so so ss ss}", "version", RECORD_VERSION, "id", fresh->id,
+                     "name", spec->name, "command", spec->command ? json_texts(spec->command) : json_null(),
+                     "image", "name", policy->image, "id", fresh->image_id, "isolation", isolation,
+                     "resources", resources, "workspace", origin, "start", warm ? "pool" : "restore",
+                     "created", format_now().text);
 }
 
-/* `launched` gets the supervisor's first reply. */
-static int launch(const State *state, const Image *image, const Machine *machine, const Template *template,
-                  Sandbox *sandbox, Message *launched) {
-    AUTO_BUFFER Buffer body = {0};
-    AUTO_FREE char *program = find_helper(SUPERVISOR_PROGRAM);
-    AUTO_FREE char *search_path = string_format("PATH=%s", getenv("PATH") ? getenv("PATH") : "/usr/bin:/bin");
-    AUTO_CLOSE int theirs = -1;
-    AUTO_CHILD Child starter = {0};
-    put_machine(&body, machine);
-    put_string(&body, state->path);
-    close_fd(&sandbox->socket);
-    if (!program || socket_pair(SOCK_SEQPACKET, &sandbox->socket, &theirs) < 0 ||
-        message_send(sandbox->socket, CONTROL_LAUNCH, &body,
-                     FDS(state->fd, image->root, template->snapshot.memory, template->snapshot.devices)) < 0)
-        return -1;
-    Spawn spawn = {.path = program,
-                   .arguments = (char *[]){program, NULL},
-                   .environment = (char *[]){search_path, "TZ=UTC0", NULL},
-                   .fds = {-1, -1, -1, theirs},
-                   .fd_count = WORKER_SOCKET + 1};
-    if (child_start(&starter, &spawn) < 0)
-        return -1;
-    close_fd(&theirs);
-    if (child_wait(&starter, NO_DEADLINE) < 0 || sandbox_await(sandbox, launched) < 0)
-        return -1;
-    json_object_set_new(sandbox->record, "id", json_string(get_string(&launched->body)));
-    return 0;
-}
+typedef struct Packing {
+    const State *state;
+    const Policy *policy;
+    const char *workspace;
+    Strings *withheld;
+} Packing;
 
-static int pack(const State *state, const Policy *policy, const char *workspace, const Message *launched,
-                Sandbox *sandbox) {
+static int pack(const Fresh *fresh, void *context) {
+    const Packing *packing = context;
     AUTO_BUFFER Buffer body = {0};
     AUTO_MESSAGE Message reply = {0};
-    AUTO_STRINGS Strings withheld = {0};
-    put_string(&body, workspace);
-    put_strings(&body, &policy->include);
+    if (!packing->workspace)
+        return 0;
+    put_string(&body, packing->workspace);
+    put_strings(&body, &packing->policy->include);
     put_string(&body, getenv("HOME"));
     put_string(&body, getenv("XDG_CONFIG_HOME"));
     if (worker_run(WORKSPACE_WORKER, WORKSPACE_PACK, &body,
-                   FDS(state->fd, message_fd(launched, 0), message_fd(launched, 1)), &reply) < 0)
-        return fail_context("cannot copy the workspace %s", workspace);
-    get_strings(&reply.body, &withheld);
-    json_object_set_new(json_object_get(sandbox->record, "workspace"), "withheld", json_texts(&withheld));
+                   FDS(packing->state->fd, fresh->drive, fresh->scope), &reply) < 0)
+        return fail_context("cannot copy the workspace %s", packing->workspace);
+    strings_free(packing->withheld);
+    get_strings(&reply.body, packing->withheld);
     return 0;
-}
-
-static int start_vm(const State *state, const SandboxSpec *spec, const char *workspace, Sandbox *sandbox) {
-    AUTO_IMAGE Image image = {0};
-    Machine machine;
-    if (image_open(state, spec->policy->image, &image) < 0 ||
-        machine_choose(state, &image, spec->policy, &machine) < 0)
-        return -1;
-    *sandbox = (Sandbox){.record = describe(spec, &image, &machine, workspace), .socket = -1};
-    for (bool last_try = false;; last_try = true) {
-        AUTO_TEMPLATE Template template = {0};
-        AUTO_MESSAGE Message launched = {0};
-        if (template_open(state, &image, &machine, &template) < 0 ||
-            launch(state, &image, &machine, &template, sandbox, &launched) < 0 ||
-            (workspace && pack(state, spec->policy, workspace, &launched, sandbox) < 0))
-            return -1;
-        if (sandbox_await(sandbox, NULL) == 0)
-            return 0;
-        /* A template that was damaged on disk would otherwise fail for ever. */
-        if (errno != EREMOTE || last_try)
-            return fail_context("cannot start the virtual machine");
-        if (template_discard(state, &template) < 0)
-            return -1;
-    }
 }
 
 static int bind_vm(const SandboxSpec *spec, Sandbox *sandbox) {
@@ -153,16 +112,34 @@ static int bind_vm(const SandboxSpec *spec, Sandbox *sandbox) {
 }
 
 int sandbox_create(const State *state, const SandboxSpec *spec, Sandbox *sandbox) {
+    int64_t begun = monotonic_us();
     AUTO_FREE char *workspace = spec->workspace ? resolve_workspace(state, spec->workspace) : NULL;
     if ((spec->workspace && !workspace) || (spec->name && check_name("sandbox", spec->name) < 0) ||
         (spec->bundle && bundle_check_path(spec->bundle) < 0))
         return -1;
-    if (start_vm(state, spec, workspace, sandbox) == 0 && bind_vm(spec, sandbox) == 0)
+    AUTO_FRESH Fresh fresh = NO_FRESH;
+    AUTO_STRINGS Strings withheld = {0};
+    Packing packing = {state, spec->policy, workspace, &withheld};
+    bool warm = pool_take(state, spec->policy, &fresh);
+    int result = warm ? pack(&fresh, &packing) : fresh_start(state, spec->policy, &fresh, pack, &packing);
+    if (result == 0) {
+        *sandbox =
+            (Sandbox){.record = describe(spec, &fresh, workspace, &withheld, warm), .socket = fresh.socket};
+        result = bind_vm(spec, sandbox);
+    }
+    if (result == 0) {
+        take_fd(&fresh.socket);
+        json_object_set_new(sandbox->record, "start_us", json_integer(monotonic_us() - begun));
+        if (!fresh.machine.kvm && spec->policy->kvm == KVM_AUTO)
+            notify("KVM does not work here, so the VM runs in slower software emulation; `cordon doctor` "
+                   "says why");
         return 0;
+    }
     /* The supervisor hangs up once it has cleared everything away. */
     AUTO_FREE char *reason = string_copy(failure());
-    if (sandbox->record && shutdown(sandbox->socket, SHUT_WR) == 0)
-        wait_for(sandbox->socket, POLLRDHUP, deadline_in(5000));
+    if (fresh.socket >= 0 && shutdown(fresh.socket, SHUT_WR) == 0)
+        wait_for(fresh.socket, POLLRDHUP, deadline_in(5000));
+    sandbox->socket = -1;
     sandbox_close(sandbox);
     return fail("%s", reason);
 }

@@ -5,9 +5,10 @@
 #include "policy/policy.h"
 #include "vmm/vmm.h"
 
-/* Says so in one notice if it falls back to emulation. */
+/* Firecracker if it is installed and works, else QEMU on KVM, else QEMU emulating, as far as the policy
+ * allows. */
 int machine_choose(const State *state, const Image *image, const Policy *policy, Machine *machine);
 /* Fails with the reason unless a guest boots under KVM. That /dev/kvm opens proves nothing, so this boots
  * one, and keeps the answer until the host changes or `afresh` is set. With no image, it only opens the
  * device. */
-int machine_check_kvm(const State *state, const Image *image, bool afresh);
+int machine_check_kvm(const State *state, const Image *image, Backend backend, bool afresh);

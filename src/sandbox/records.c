@@ -1,9 +1,6 @@
 #include "sandbox/records.h"
 
 #include <errno.h>
-#include <stdio.h>
-#include <sys/socket.h>
-#include <sys/un.h>
 
 #include "base/error.h"
 #include "sandbox/control.h"
@@ -46,27 +43,4 @@ json_t *records_find(const State *state, const char *reference) {
     errno = ENOENT;
     fail("there is no sandbox %s; `cordon ls` lists them", reference);
     return NULL;
-}
-
-/* Through /proc, since the state folder's path may be longer than a socket's address. */
-static struct sockaddr_un control_address(int folder) {
-    struct sockaddr_un address = {.sun_family = AF_UNIX};
-    snprintf(address.sun_path, sizeof address.sun_path, "%s/" CONTROL_SOCKET, fd_path(folder).text);
-    return address;
-}
-
-int control_listen(int folder) {
-    struct sockaddr_un address = control_address(folder);
-    AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof address) < 0 || listen(fd, 256) < 0)
-        return fail_errno("cannot make the sandbox's socket");
-    return take_fd(&fd);
-}
-
-int control_connect(int folder) {
-    struct sockaddr_un address = control_address(folder);
-    AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
-    if (fd < 0 || connect(fd, (struct sockaddr *)&address, sizeof address) < 0)
-        return fail_errno("cannot reach the sandbox's supervisor");
-    return take_fd(&fd);
 }

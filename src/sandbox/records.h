@@ -8,6 +8,3 @@
 json_t *records_list(const State *state);
 /* By id or name. Fails with ENOENT if there is none. */
 json_t *records_find(const State *state, const char *reference);
-/* A socket on, or connected to, the control socket in a sandbox's folder. */
-int control_listen(int folder);
-int control_connect(int folder);

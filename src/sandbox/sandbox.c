@@ -6,7 +6,9 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/socket.h"
 #include "sandbox/control.h"
+#include "sandbox/fresh.h"
 #include "sandbox/records.h"
 
 const char *sandbox_id(const Sandbox *sandbox) {
@@ -19,7 +21,7 @@ int sandbox_connect(const State *state, const char *reference, Sandbox *sandbox)
         return -1;
     AUTO_FREE char *path = path_join(AREA_SANDBOXES, json_get_text(record, "id"));
     AUTO_CLOSE int folder = open_folder(state->fd, path);
-    int socket = folder < 0 ? -1 : control_connect(folder);
+    int socket = folder < 0 ? -1 : socket_connect(folder, CONTROL_SOCKET, SOCK_SEQPACKET);
     if (socket < 0)
         return fail("the sandbox %s has just ended", reference);
     *sandbox = (Sandbox){.record = TAKE(record), .socket = socket};
@@ -33,13 +35,6 @@ void sandbox_close(Sandbox *sandbox) {
     string_set(&sandbox->bundle, NULL);
 }
 
-int sandbox_await(Sandbox *sandbox, Message *reply) {
-    AUTO_MESSAGE Message unused = {0};
-    if (message_await_reply(sandbox->socket, reply ? reply : &unused, NO_DEADLINE) == 0)
-        return 0;
-    return errno == EPIPE ? fail("the sandbox's supervisor ended unexpectedly, and the VM with it") : -1;
-}
-
 /* A supervisor that has ended may have left the reason, so that is for the next receive to find. */
 static int send_request(Sandbox *sandbox, uint32_t type, const Buffer *body, const Fds *fds) {
     return message_send(sandbox->socket, type, body, fds) < 0 && errno != EPIPE && errno != ECONNRESET ? -1
@@ -47,7 +42,7 @@ static int send_request(Sandbox *sandbox, uint32_t type, const Buffer *body, con
 }
 
 int sandbox_ask(Sandbox *sandbox, uint32_t type, const Buffer *body, const Fds *fds, Message *reply) {
-    return send_request(sandbox, type, body, fds) < 0 ? -1 : sandbox_await(sandbox, reply);
+    return send_request(sandbox, type, body, fds) < 0 ? -1 : supervisor_await(sandbox->socket, reply);
 }
 
 int sandbox_start(Sandbox *sandbox, const Command *command, uint64_t timeout_ms,
@@ -78,7 +73,7 @@ void sandbox_resize(Sandbox *sandbox, uint16_t rows, uint16_t columns) {
 
 int sandbox_wait(Sandbox *sandbox, CommandResult *result) {
     AUTO_MESSAGE Message reply = {0};
-    if (sandbox_await(sandbox, &reply) < 0)
+    if (supervisor_await(sandbox->socket, &reply) < 0)
         return -1;
     result->timed_out = get_u8(&reply.body);
     get_exit(&reply.body, &result->exit);

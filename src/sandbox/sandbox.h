@@ -57,4 +57,3 @@ void sandbox_abandon(const State *state, Sandbox *sandbox);
 
 /* For this library: sends a request and waits for its reply. Any of the last three may be NULL. */
 int sandbox_ask(Sandbox *sandbox, uint32_t type, const Buffer *body, const Fds *fds, Message *reply);
-int sandbox_await(Sandbox *sandbox, Message *reply);

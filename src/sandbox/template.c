@@ -54,7 +54,9 @@ int host_identity(const Machine *machine, char digits[HOST_IDENTITY_LENGTH + 1])
     return 0;
 }
 
-int drives_make(const State *state, const Machine *machine, int root, VmDrives *drives, int *workspace) {
+int drives_make(const State *state, const Machine *machine, int root, int folder, VmDrives *drives,
+                int *workspace) {
+    drives->folder = folder;
     if ((*workspace = make_unnamed_file(state->fd, WORKSPACE_DRIVE_SIZE)) < 0 ||
         (drives->scratch = make_unnamed_file(state->fd, machine->disk)) < 0)
         return -1;
@@ -107,20 +109,22 @@ static int make_boot_files(const State *state, const Image *image, const Machine
                       FDS(image->kernel, guest, filesystem, boot->kernel, boot->initramfs), NULL);
 }
 
-static int boot(Vm *vm, const State *state, const Image *image, const Machine *machine, const char *arguments,
-                const VmSnapshot *snapshot, int64_t patience_ms) {
+/* `place` must outlast the VM. */
+static int boot(Vm *vm, Claim *place, const State *state, const Image *image, const Machine *machine,
+                const char *arguments, const VmSnapshot *snapshot, int64_t patience_ms) {
     AUTO_CLOSE int kernel = make_memory_file("kernel");
     AUTO_CLOSE int initramfs = make_memory_file("initramfs");
     AUTO_CLOSE int workspace = -1;
     AUTO_DRIVES VmDrives drives = NO_DRIVES;
-    VmBoot files = {kernel, initramfs, arguments};
+    VmBoot files = {.kernel = kernel, .initramfs = initramfs, .arguments = arguments};
     char said[sizeof BOOT_DONE] = "";
-    if (make_boot_files(state, image, machine, &files) < 0 ||
-        drives_make(state, machine, image->root, &drives, &workspace) < 0 ||
-        vmm_driver(machine->backend)->boot(vm, machine, &drives, &files, snapshot) < 0)
+    if (make_boot_files(state, image, machine, &files) < 0 || claim_new(state, AREA_DRAFTS, place) < 0 ||
+        drives_make(state, machine, image->root, place->fd, &drives, &workspace) < 0)
         return -1;
-    if (read_exactly(vm->channel, said, sizeof said - 1, deadline_in(patience_ms)) < 0) {
-        fail("the guest did not come up within %s seconds", format_seconds((uint64_t)patience_ms).text);
+    files.deadline = deadline_in(patience_ms);
+    if (vmm_driver(machine->backend)->boot(vm, machine, &drives, &files, snapshot) < 0 ||
+        (read_exactly(vm->channel, said, sizeof said - 1, files.deadline) < 0 &&
+         fail("the guest did not come up in time"))) {
         vm_explain_end(vm);
         return -1;
     }
@@ -128,27 +132,31 @@ static int boot(Vm *vm, const State *state, const Image *image, const Machine *m
 }
 
 int template_probe(const State *state, const Image *image, const Machine *machine, int64_t patience_ms) {
+    AUTO_CLAIM Claim place = {0};
     AUTO_VM Vm vm = {0};
     AUTO_CLOSE int memory = make_memory_file("memory");
     if (memory < 0)
         return -1;
-    return boot(&vm, state, image, machine, KERNEL_ARGUMENTS " " BOOT_PROBE_ONLY "=1",
+    return boot(&vm, &place, state, image, machine, KERNEL_ARGUMENTS " " BOOT_PROBE_ONLY "=1",
                 &(VmSnapshot){memory, -1}, patience_ms);
 }
 
 static int build(const State *state, const Image *image, const Machine *machine, int area, const char *name) {
     AUTO_CLAIM Claim draft = {0};
+    AUTO_CLAIM Claim place = {0};
     AUTO_VM Vm vm = {0};
     if (claim_new(state, AREA_DRAFTS, &draft) < 0)
         return -1;
-    AUTO_CLOSE int memory = open_beneath(draft.fd, MEMORY_FILE, O_RDWR | O_CREAT | O_EXCL, 0400);
-    AUTO_CLOSE int devices = open_beneath(draft.fd, DEVICES_FILE, O_RDWR | O_CREAT | O_EXCL, 0400);
+    AUTO_CLOSE int memory = open_beneath(draft.fd, MEMORY_FILE, O_RDWR | O_CREAT | O_EXCL, 0444);
+    AUTO_CLOSE int devices = open_beneath(draft.fd, DEVICES_FILE, O_RDWR | O_CREAT | O_EXCL, 0444);
     VmSnapshot snapshot = {memory, devices};
     if (memory < 0 || devices < 0 ||
-        boot(&vm, state, image, machine, KERNEL_ARGUMENTS, &snapshot, BOOT_PATIENCE_MS) < 0 ||
+        boot(&vm, &place, state, image, machine, KERNEL_ARGUMENTS, &snapshot, BOOT_PATIENCE_MS) < 0 ||
         vm.driver->save(&vm, &snapshot) < 0)
         return -1;
     vm_destroy(&vm);
+    if (fchmod(memory, 0444) < 0 || fchmod(devices, 0444) < 0)
+        return fail_errno("cannot set the template's mode");
     return claim_publish(&draft, area, name);
 }
 

@@ -25,8 +25,10 @@ int template_probe(const State *state, const Image *image, const Machine *machin
 /* A digest of all on this host that a saved machine depends on: kernel, processor, VMM and cordon-guest. */
 int host_identity(const Machine *machine, char digits[HOST_IDENTITY_LENGTH + 1]);
 
-/* New, empty and unnamed drives. The workspace's is also given open for writing. */
-int drives_make(const State *state, const Machine *machine, int root, VmDrives *drives, int *workspace);
+/* New, empty and unnamed drives. The workspace's is also given open for writing. `folder` is only borrowed.
+ */
+int drives_make(const State *state, const Machine *machine, int root, int folder, VmDrives *drives,
+                int *workspace);
 #define AUTO_DRIVES CLEANUP(drives_close)
-#define NO_DRIVES ((VmDrives){-1, -1, -1})
+#define NO_DRIVES ((VmDrives){-1, -1, -1, -1})
 void drives_close(VmDrives *drives);

@@ -12,6 +12,8 @@
 #define AREA_IMAGE_NAMES "image-names"
 #define AREA_TEMPLATES "templates"
 #define AREA_BUNDLES "bundles"
+#define AREA_POOL "pool"
+#define AREA_TURNS "turns"
 
 #define CLAIM_NAME_LENGTH 12
 

@@ -28,16 +28,22 @@ static int make_private_kvm(uid_t user) {
     return 0;
 }
 
+int jail_limit(const Jail *jail) {
+    const Machine *machine = &jail->machine;
+    uint64_t dump_size = machine->memory + 16 * MIB;
+    if (forbid_core_dumps() < 0 || lower_limit(RLIMIT_DATA, machine->memory + VMM_OWN_MEMORY) < 0)
+        return -1;
+    return lower_limit(RLIMIT_FSIZE, machine->disk > dump_size ? machine->disk : dump_size);
+}
+
 int jail_prepare(void *context) {
     const Jail *jail = context;
     uid_t user = pick_unused_user();
-    const Machine *machine = &jail->machine;
-    if (forbid_core_dumps() < 0 || lower_limit(RLIMIT_DATA, machine->memory + VMM_OWN_MEMORY) < 0 ||
-        lower_limit(RLIMIT_FSIZE, machine->disk > machine->memory ? machine->disk : machine->memory) < 0)
+    if (jail_limit(jail) < 0)
         return -1;
     /* A second fence where namespaces are to be had. Without them, the filter alone leaves it no socket. */
     unshare(CLONE_NEWNET | CLONE_NEWIPC);
-    if (chdir("/") < 0)
+    if (chdir(jail->folder ? jail->folder : "/") < 0)
         return fail_errno("cannot leave the working folder");
     if (jail->machine.kvm && geteuid() == 0 && make_private_kvm(user) < 0)
         return -1;
@@ -50,16 +56,23 @@ static int confine_paths(const Jail *jail) {
     AUTO_FREE char *libraries = path_join(prefix, "../lib");
     AUTO_FREE char *firmware = path_join(prefix, "../share/qemu");
     const unsigned run = ACCESS_READ | ACCESS_EXECUTE;
-    const Grant grants[] = {{jail->program, -1, run},
-                            {libraries, -1, ACCESS_READ},
-                            {"/lib", -1, run},
-                            {"/lib64", -1, run},
-                            {"/usr/lib", -1, run},
-                            {"/etc/ld.so.cache", -1, ACCESS_READ},
-                            {firmware, -1, ACCESS_READ},
-                            {"/usr/share/seabios", -1, ACCESS_READ},
-                            {KVM_DEVICE, -1, ACCESS_READ | ACCESS_WRITE | ACCESS_DEVICE}};
-    return confine_files(grants, COUNT_OF(grants) - !jail->machine.kvm);
+    Grant grants[16] = {
+        {jail->program, -1, run},
+        {libraries, -1, ACCESS_READ},
+        {"/lib", -1, run},
+        {"/lib64", -1, run},
+        {"/usr/lib", -1, run},
+        {"/etc/ld.so.cache", -1, ACCESS_READ},
+        {firmware, -1, ACCESS_READ},
+        {"/usr/share/seabios", -1, ACCESS_READ},
+        {jail->machine.kvm ? KVM_DEVICE : NULL, -1, ACCESS_READ | ACCESS_WRITE | ACCESS_DEVICE},
+        {jail->folder, -1, ACCESS_READ | ACCESS_LISTEN}};
+    size_t count = 0;
+    while (grants[count].access)
+        count++;
+    for (size_t i = 0; i < jail->writable_count && count < COUNT_OF(grants); i++)
+        grants[count++] = (Grant){jail->writable[i], -1, ACCESS_WRITE};
+    return confine_files(grants, count);
 }
 
 static int allow_masked(scmp_filter_ctx filter, int call, unsigned argument, uint32_t mask, uint32_t value) {
@@ -71,7 +84,8 @@ static int allow_masked(scmp_filter_ctx filter, int call, unsigned argument, uin
 
 /* Threads, but no process. No socket, no signal to others, and no change to a limit or the parent-death
  * signal. */
-static int confine_calls(const Jail *jail) {
+int jail_seal_calls(void *context) {
+    const Jail *jail = context;
     static const uint32_t process_options[] = {PR_SET_NAME, PR_SET_NO_NEW_PRIVS, PR_SET_TIMERSLACK,
                                                PR_CAPBSET_READ};
     scmp_filter_ctx filter = filter_new();
@@ -98,5 +112,5 @@ static int confine_calls(const Jail *jail) {
 }
 
 int jail_seal(void *jail) {
-    return confine_paths(jail) < 0 ? -1 : confine_calls(jail);
+    return confine_paths(jail) < 0 ? -1 : jail_seal_calls(jail);
 }

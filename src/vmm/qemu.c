@@ -34,6 +34,7 @@ enum {
     "{\"capability\":\"x-ignore-shared\",\"state\":true},{\"capability\":\"events\",\"state\":true}]}}"
 
 #define PATIENCE_MS 60000
+#define DUMP_PATIENCE_MS 900000
 
 #define ADD_FORMAT(list, ...) strings_add_owned(list, string_format(__VA_ARGS__))
 
@@ -103,13 +104,10 @@ static int start(Vm *vm, const Machine *machine, const VmDrives *drives, int mem
     AUTO_FREE char *program = find_program(QEMU_PROGRAM);
     AUTO_CLOSE int control = -1;
     AUTO_CLOSE int channel = -1;
-    AUTO_CLOSE int log = -1;
-    *vm = (Vm){.driver = &qemu_driver, .channel = -1, .control = -1, .log = -1};
-    /* Nobody reads the log until the end, so what does not fit is dropped. */
+    *vm = VM_WITH(&qemu_driver);
+    AUTO_CLOSE int log = vm_open_log(vm);
     if (!program || socket_pair(SOCK_STREAM, &vm->control, &control) < 0 ||
-        socket_pair(SOCK_STREAM, &vm->channel, &channel) < 0 ||
-        socket_pair(SOCK_STREAM, &vm->log, &log) < 0 || set_nonblocking(log) < 0 ||
-        set_nonblocking(vm->log) < 0)
+        socket_pair(SOCK_STREAM, &vm->channel, &channel) < 0 || log < 0)
         return -1;
     strings_add(&arguments, program);
     add_machine(&arguments, machine, boot != NULL);
@@ -175,11 +173,40 @@ static int restore(Vm *vm, const Machine *machine, const VmDrives *drives, const
     STRINGS_ADD(&extra, "-serial", "null", "-incoming", "defer");
     if (start(vm, machine, drives, snapshot->memory, NULL, snapshot->devices, &extra) < 0)
         return -1;
-    if (qmp_send(vm, commands, -1) == 0 && qmp_await_event(vm, "RESUME", NULL, deadline_in(PATIENCE_MS)) == 0)
-        return 0;
-    vm_explain_end(vm);
-    return -1;
+    return qmp_send(vm, commands, -1) < 0 ? -1
+                                          : qmp_await_event(vm, "RESUME", NULL, deadline_in(PATIENCE_MS));
+}
+
+static int pause_machine(Vm *vm) {
+    if (qmp_send(vm, "{\"execute\":\"stop\"}\n", -1) < 0)
+        return -1;
+    return qmp_await_event(vm, "STOP", NULL, deadline_in(PATIENCE_MS));
+}
+
+/* The answer is not waited for: it is read with the next. What is sent to the guest meanwhile waits in the
+ * channel. */
+static int resume(Vm *vm) {
+    return qmp_send(vm, "{\"execute\":\"cont\"}\n", -1);
+}
+
+static int dump(Vm *vm, int output) {
+    if (qmp_send(
+            vm,
+            "{\"execute\":\"getfd\",\"arguments\":{\"fdname\":\"dump\"}}"
+            "{\"execute\":\"dump-guest-memory\",\"arguments\":{\"paging\":false,\"protocol\":\"fd:dump\"}}\n",
+            output) < 0 ||
+        qmp_await_event(vm, "DUMP_COMPLETED", NULL, deadline_in(DUMP_PATIENCE_MS)) < 0)
+        return -1;
+    return 0;
 }
 
 const VmmDriver qemu_driver = {
-    .name = "qemu", .identify = identify, .boot = boot_machine, .save = save, .restore = restore};
+    .name = "qemu",
+    .identify = identify,
+    .boot = boot_machine,
+    .save = save,
+    .restore = restore,
+    .pause = pause_machine,
+    .resume = resume,
+    .dump = dump,
+};

@@ -52,7 +52,7 @@ int qmp_await_event(Vm *vm, const char *event, const char *status, Deadline dead
         if (json_object_get(object, "error"))
             return fail("QEMU refused a command: %s",
                         json_get_text(json_object_get(object, "error"), "desc"));
-        if (equal(found, "failed"))
+        if (equal(found, "failed") || json_object_get(json_object_get(object, "data"), "error"))
             return fail("QEMU could not save or load the machine");
         if (equal(json_get_text(object, "event"), event) && (!status || equal(found, status)))
             return 0;

@@ -1,9 +1,11 @@
 #include "vmm/vmm.h"
 
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/error.h"
+#include "vmm/firecracker.h"
 #include "vmm/qemu.h"
 
 void put_machine(Buffer *buffer, const Machine *machine) {
@@ -20,18 +22,24 @@ void get_machine(Reader *reader, Machine *machine) {
     machine->cpus = get_u32(reader);
     machine->memory = get_u64(reader);
     machine->disk = get_u64(reader);
-    if (machine->backend > BACKEND_QEMU)
+    if (machine->backend > BACKEND_FIRECRACKER)
         reader->failed = true;
 }
 
 const VmmDriver *vmm_driver(Backend backend) {
-    return &qemu_driver;
+    return backend == BACKEND_FIRECRACKER ? &firecracker_driver : &qemu_driver;
 }
 
 void vm_destroy(Vm *vm) {
     if (!vm->driver)
         return;
     child_kill(&vm->child);
+    AUTO_FREE char *reason = string_copy(failure());
+    if (vm->driver->clean_up)
+        vm->driver->clean_up(vm);
+    fail("%s", reason);
+    string_set(&vm->cgroup, NULL);
+    close_fd(&vm->jail);
     close_fd(&vm->channel);
     close_fd(&vm->control);
     close_fd(&vm->log);
@@ -41,7 +49,7 @@ void vm_destroy(Vm *vm) {
 
 bool vm_explain_end(Vm *vm) {
     AUTO_FREE char *before = string_copy(failure());
-    if (child_wait(&vm->child, deadline_in(500)) < 0) {
+    if (!vm->driver || !vm->child.pid || child_wait(&vm->child, deadline_in(500)) < 0) {
         fail("%s", before);
         return false;
     }
@@ -50,10 +58,18 @@ bool vm_explain_end(Vm *vm) {
     said[length < 0 ? 0 : length] = 0;
     const char *line = strstr(said, "cordon-guest: ");
     line = line ? line : strstr(said, "Kernel panic");
+    line = line ? line : strstr(said, "rror");
+    while (line && line > said && line[-1] != '\n')
+        line--;
     line = line ? line : said;
     fail("the virtual machine ended: %s %s%s%.*s", vm->driver->name, child_fate(&vm->child).text,
          *line ? ": " : "", (int)smaller(strcspn(line, "\r\n"), 300), line);
     return true;
+}
+
+int vm_open_log(Vm *vm) {
+    int theirs;
+    return socket_pair(SOCK_STREAM | SOCK_NONBLOCK, &vm->log, &theirs) < 0 ? -1 : theirs;
 }
 
 int identify_file(const char *path, Buffer *identity) {

@@ -4,7 +4,7 @@
 
 #include "base/process.h"
 
-typedef enum Backend { BACKEND_QEMU } Backend;
+typedef enum Backend { BACKEND_QEMU, BACKEND_FIRECRACKER } Backend;
 
 /* The virtual hardware: a snapshot restores only into the same. */
 typedef struct Machine {
@@ -17,16 +17,19 @@ typedef struct Machine {
 void put_machine(Buffer *buffer, const Machine *machine);
 void get_machine(Reader *reader, Machine *machine);
 
-/* The first two are open for reading only. */
 typedef struct VmDrives {
-    int root, workspace, scratch;
+    int root, workspace; /* open for reading only */
+    int scratch;
+    int folder; /* private, on the same filesystem, and removed after the VM: for whatever must have a name */
 } VmDrives;
 
 typedef struct VmBoot {
     int kernel, initramfs;
     const char *arguments; /* added to the kernel's command line */
+    Deadline deadline;
 } VmBoot;
 
+/* Files that anyone who can reach them may read, since the VMM may run as another user. */
 typedef struct VmSnapshot {
     int memory, devices;
 } VmSnapshot;
@@ -38,9 +41,14 @@ typedef struct Vm {
     Child child;
     int channel; /* to cordon-guest */
     int control;
-    int log; /* what the VMM says, and during a boot the guest's console */
+    int log;  /* what the VMM says, and during a boot the guest's console */
+    int jail; /* the folder that it sees, or -1 */
+    char *cgroup;
     Buffer replies;
 } Vm;
+
+#define VM_WITH(its_driver)                                                                                  \
+    ((Vm){.driver = (its_driver), .channel = -1, .control = -1, .log = -1, .jail = -1})
 
 struct VmmDriver {
     const char *name;
@@ -52,6 +60,14 @@ struct VmmDriver {
     int (*save)(Vm *vm, const VmSnapshot *snapshot);
     /* Returns once the machine runs. It never writes to the snapshot, which is open for reading only. */
     int (*restore)(Vm *vm, const Machine *machine, const VmDrives *drives, const VmSnapshot *snapshot);
+    /* The guest's clock may stand still meanwhile. */
+    int (*pause)(Vm *vm);
+    int (*resume)(Vm *vm);
+    /* Writes a paused machine's memory to an empty file: as an ELF core from QEMU, and raw from Firecracker,
+     * where the channel does not survive it. */
+    int (*dump)(Vm *vm, int output);
+    /* Clears away what the VMM leaves outside its folder, once it has ended. May be NULL. */
+    void (*clean_up)(Vm *vm);
 };
 
 const VmmDriver *vmm_driver(Backend backend);
@@ -64,3 +80,6 @@ bool vm_explain_end(Vm *vm);
 
 /* For drivers. Appends the file's inode, size and times. */
 int identify_file(const char *path, Buffer *identity);
+/* Sets `vm->log`, and returns the VMM's end. Nobody reads it until the end, so what does not fit is dropped.
+ */
+int vm_open_log(Vm *vm);

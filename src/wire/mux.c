@@ -306,8 +306,7 @@ void mux_send(Mux *mux, uint32_t type, const Buffer *body) {
     queue_frame(mux, FRAME_MESSAGE, type, body ? body->data : NULL, body ? body->length : 0);
 }
 
-/* One that is only being emptied holds no buffer, and does not count. */
-static size_t count_streams(const Mux *mux) {
+size_t mux_count_streams(const Mux *mux) {
     size_t count = 0;
     const Stream *stream;
     LIST_FOREACH (stream, &mux->streams, link)
@@ -316,7 +315,7 @@ static size_t count_streams(const Mux *mux) {
 }
 
 int mux_attach(Mux *mux, uint32_t id, int fd, unsigned directions) {
-    if (count_streams(mux) >= MUX_MAX_STREAMS || find_stream(mux, id) ||
+    if (mux_count_streams(mux) >= MUX_MAX_STREAMS || find_stream(mux, id) ||
         (fd >= 0 && set_nonblocking(fd) < 0)) {
         close_fd(&fd);
         return fail("too many streams are open");

@@ -48,6 +48,8 @@ void mux_send(Mux *mux, uint32_t type, const Buffer *body);
 /* Writes what is queued, as far as the channel takes it now. */
 void mux_flush(Mux *mux);
 
+/* Those that still carry data. One that is only being emptied holds no buffer, and does not count. */
+size_t mux_count_streams(const Mux *mux);
 /* Takes `fd`, and closes it when the stream is over. Both sides attach the same id, with opposite directions.
  * With an `fd` of -1 the stream ends at once. */
 int mux_attach(Mux *mux, uint32_t id, int fd, unsigned directions);

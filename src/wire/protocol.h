@@ -20,6 +20,10 @@
  */
 #define BOOT_PROBE_ONLY "CORDON_PROBE"
 
+/* There too: the channel is a vsock connection, which the host makes anew after each restore. */
+#define BOOT_WITH_VSOCK "CORDON_VSOCK"
+#define VSOCK_PORT 1024
+
 /* In the initramfs: the modules in the order to load them, and the blocks of the empty scratch filesystem as
  * records of u64 offset and a blob. */
 #define INITRAMFS_MODULES "modules"
@@ -39,6 +43,7 @@ typedef enum Request {
     REQUEST_FILES,    /* u32 stream id, u8 with the workload's rights: serves wire/files.h on that stream */
     REQUEST_STOP,     /* ends every process of the workload -> REPORT_STOPPED */
     REQUEST_PING,     /* -> REPORT_PONG */
+    REQUEST_CLOCK,    /* u64 nanoseconds since 1970. First after a pause. */
 } Request;
 
 typedef enum Report {
@@ -46,8 +51,8 @@ typedef enum Report {
     REPORT_STARTED, /* u32 command id; only for a detached command */
     REPORT_EXITED,  /* Exit */
     REPORT_STOPPED, /* u8 nothing in the workspace was touched, u8 the limits that were ever hit */
-    REPORT_PONG,
-    REPORT_FATAL, /* string: why the guest cannot go on */
+    REPORT_PONG,    /* u8 nothing runs and no stream is open, so a pause would go unnoticed */
+    REPORT_FATAL,   /* string: why the guest cannot go on */
 } Report;
 
 /* A command's streams are numbered from its id. With a terminal, stderr is empty. */

@@ -1,3 +1,4 @@
+import dataclasses
 import os
 import shutil
 import subprocess
@@ -5,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from harness import BUILD, Bundle, Cordon
+from harness import BUILD, Bundle, Cordon, link_or_copy
 
 
 @pytest.fixture(scope="session")
@@ -17,20 +18,20 @@ def shared():
     shutil.rmtree(folder)
 
 
-@pytest.fixture(scope="session")
-def exported_image(shared):
+def install_image(state):
     """The default image, which ./check has built in the user's own state folder."""
-    path = shared / "default.image"
-    subprocess.run([BUILD / "cordon", "image", "export", path], check=True)
-    path.chmod(0o644)
-    return path
+    own = Path(os.environ.get("XDG_STATE_HOME", Path.home() / ".local/state"), "cordon")
+    own = Path(os.environ.get("CORDON_HOME", own))
+    image = os.readlink(own / "image-names/default")
+    shutil.copytree(own / "images" / image, state / "images" / image, copy_function=link_or_copy)
+    (state / "image-names").mkdir()
+    (state / "image-names/default").symlink_to(image)
+    return state
 
 
 @pytest.fixture(scope="session")
-def installed(shared, exported_image):
-    cordon = Cordon(shared / "state", shared)
-    cordon("image", "import", exported_image)
-    return cordon
+def installed(shared):
+    return Cordon(install_image(shared / "state"), shared)
 
 
 def cleared(cordon):
@@ -61,19 +62,34 @@ def bundle(tmp_path):
 
 
 @pytest.fixture(scope="session")
-def ordinary_installation(shared, exported_image):
+def ordinary_installation(shared):
     home = shared / "user"
     shutil.copytree(BUILD / "libexec", home / "bin/libexec")
     shutil.copy(BUILD / "cordon", home / "bin")
     user = 61234 if os.geteuid() == 0 else None
     if user:
-        os.chown(home, user, user)
-    cordon = Cordon(home / "state", home, home / "bin/cordon", user=user)
-    cordon("image", "import", exported_image)
-    return cordon
+        # Copies, since a change of owner would reach the originals through links.
+        shutil.copytree(install_image(shared / "linked"), home / "state", symlinks=True)
+        subprocess.run(["chown", "-R", f"{user}:{user}", home], check=True)
+    else:
+        install_image(home / "state")
+    return Cordon(home / "state", home, home / "bin/cordon", user=user)
 
 
 @pytest.fixture
 def ordinary(ordinary_installation):
     """Cordon for a user who is not root."""
     yield from cleared(ordinary_installation)
+
+
+@pytest.fixture
+def wrapped():
+    """Makes a Cordon that sees the host as bubblewrap's options change it."""
+    bubblewrap = ["bwrap", "--dev-bind", "/", "/", "--unshare-user"]
+
+    def wrap(cordon, *options):
+        if subprocess.run([*bubblewrap, "true"], user=cordon.user).returncode != 0:
+            pytest.skip("changing what the product sees of the host needs user namespaces")
+        return dataclasses.replace(cordon, wrapper=[*bubblewrap, *options])
+
+    return wrap

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import stat
 import subprocess
 import time
@@ -84,6 +85,16 @@ class Sandbox:
 
     def start(self, script, *options, **arguments):
         return self.cordon.start("exec", self.id, *options, "--", "sh", "-c", script, **arguments)
+
+    def template(self):
+        """The folder of the template whose memory its VMM has mapped."""
+        inodes = {
+            line.split()[4] for line in Path(f"/proc/{self.processes()['vmm']}/maps").read_text().splitlines()
+        }
+        (memory,) = [
+            path for path in self.cordon.state.glob("templates/*/memory") if str(path.stat().st_ino) in inodes
+        ]
+        return memory.parent
 
     def processes(self):
         """Its processes on the host, by role."""
@@ -178,3 +189,15 @@ def read_tree(folder, skip=(".git",)):
             elif stat.S_ISREG(mode):
                 tree[name] = ("executable" if mode & stat.S_IXUSR else "file", path.read_bytes())
     return tree
+
+
+def link_or_copy(source, target):
+    try:
+        os.link(source, target)
+    except OSError:
+        shutil.copy(source, target)
+
+
+def processor_ticks(pid):
+    """How often its threads have been given the processor."""
+    return sum(int(path.read_text().split()[2]) for path in Path(f"/proc/{pid}/task").glob("*/schedstat"))

@@ -17,6 +17,7 @@ from harness import eventually
 SLEEPERS = "pgrep -c -x sleep || true"
 
 
+@pytest.mark.smoke
 def test_run_streams_and_leaves_only_a_bundle(cordon, bundle):
     script = "echo out; echo err >&2; echo new >file; exit 7"
     done = cordon("run", "--no-workspace", "--out", bundle.path, "--", "sh", "-c", script, status=7)

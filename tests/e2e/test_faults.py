@@ -4,7 +4,6 @@ import ctypes
 import os
 import signal
 import struct
-from pathlib import Path
 
 import pytest
 from harness import alive, eventually, write_tree
@@ -33,6 +32,8 @@ QEMU_CHANNEL = 4
         (["create", "extra"], 'unexpected argument "extra"'),
         (["diff", "\x1b[2J"], r"there is no sandbox \x1b[2J"),
         (["cp", "a", "b"], "ID:PATH"),
+        (["serve", "--pool", "many"], "--pool takes a number"),
+        (["serve", "--root"], "only the options that decide the machine"),
         (["frobnicate"], "unknown command"),
     ],
 )
@@ -101,6 +102,8 @@ def message(kind, body=b""):
 )
 def test_garbage_from_the_guest_ends_the_sandbox(cordon, bundle, running, garbage, complaint):
     client, processes = running
+    if cordon.sandboxes()[0].record["isolation"]["vmm"] != "qemu":
+        pytest.skip("only QEMU's end of the channel has a known descriptor")
     vmm = os.pidfd_open(processes["vmm"])
     channel = ctypes.CDLL(None).syscall(PIDFD_GETFD, vmm, QEMU_CHANNEL, 0)
     os.close(vmm)
@@ -132,7 +135,7 @@ def test_a_sandbox_whose_vm_died_says_so_until_removed(cordon, sandbox, bundle):
 
 
 def test_a_damaged_template_is_made_again(cordon, sandbox):
-    memory = Path(os.readlink(f"/proc/{sandbox.processes()['vmm']}/fd/0"))
-    (memory.parent / "devices").unlink()
-    (memory.parent / "devices").write_bytes(b"damaged")
+    devices = sandbox.template() / "devices"
+    devices.unlink()
+    devices.write_bytes(b"damaged")
     assert cordon("run", "--no-workspace", "echo", "mended").stdout == b"mended\n"

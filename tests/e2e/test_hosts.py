@@ -3,18 +3,9 @@
 import dataclasses
 import os
 import signal
-import subprocess
 
 import pytest
 from harness import TOP, Bundle, alive, eventually, write_tree
-
-BUBBLEWRAP = ["bwrap", "--dev-bind", "/", "/", "--unshare-user"]
-
-
-def wrapped(cordon, *options):
-    if subprocess.run([*BUBBLEWRAP, "true"], user=cordon.user).returncode != 0:
-        pytest.skip("changing what the product sees of the host needs user namespaces")
-    return dataclasses.replace(cordon, wrapper=[*BUBBLEWRAP, *options])
 
 
 def findings(cordon, status=0, **options):
@@ -22,7 +13,7 @@ def findings(cordon, status=0, **options):
 
 
 @pytest.mark.parametrize("namespaces", [True, False])
-def test_an_ordinary_user_needs_no_namespaces(ordinary, namespaces):
+def test_an_ordinary_user_needs_no_namespaces(ordinary, wrapped, namespaces):
     cordon = wrapped(ordinary, *([] if namespaces else ["--disable-userns"]))
     project = write_tree(cordon.home / "project", {"file": "old\n"})
     bundle = Bundle(cordon.home / f"bundle-{namespaces}")
@@ -54,7 +45,7 @@ def test_doctor_names_what_is_missing(imageless):
     imageless.refuses("run", "--no-workspace", "true", saying="`cordon image build`")
 
 
-def test_required_kvm_is_never_emulated(ordinary):
+def test_required_kvm_is_never_emulated(ordinary, wrapped):
     write_tree(ordinary.home, {"require": "kvm: require"})
     cordon = wrapped(ordinary, "--dev", "/dev")
     cordon.refuses("run", "--no-workspace", "--policy", "require", "true", saying="the policy requires KVM")
@@ -78,7 +69,7 @@ def test_policy_init_show_and_check(imageless, tmp_path):
     assert (limits["cpus"], limits["memory"]) == (3, 2 << 30)
 
 
-def test_nothing_loosens_the_organisations_policy(imageless, tmp_path):
+def test_nothing_loosens_the_organisations_policy(imageless, wrapped, tmp_path):
     ceiling = "root: false\nlimits: {memory: 512M}\nenvironment: {pass: [PERMITTED]}"
     write_tree(tmp_path, {"etc/cordon/policy.yaml": ceiling, "mine": "limits: {memory: 1G}"})
     cordon = wrapped(imageless, "--ro-bind", tmp_path / "etc", "/etc")

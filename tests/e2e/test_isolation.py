@@ -2,12 +2,16 @@
 
 import hashlib
 import os
+import socket
+import struct
 import time
 from pathlib import Path
 
 import pytest
 from harness import process_status
 
+# From base/message.h and sandbox/control.h.
+MESSAGE_OK, CONTROL_DUMP = 1, 13
 CAPABILITIES = {
     "NET_ADMIN": 12,
     "NET_RAW": 13,
@@ -83,6 +87,7 @@ c.syscall(249, b"user", b"key", b"callout", 0)'
     assert cordon("run", "--no-workspace", "--root", "sh", "-ec", script).stdout == b""
 
 
+@pytest.mark.smoke
 def test_clones_differ_in_randomness(cordon):
     answers = {cordon("run", "--no-workspace", "head", "-c", "32", "/dev/urandom").stdout for _ in range(3)}
     assert len(answers) == 3
@@ -94,6 +99,7 @@ def test_the_clock_is_the_present(cordon):
     assert before - 1 < guest < time.time() + 1
 
 
+@pytest.mark.smoke
 def test_the_vmm_and_the_worker_are_confined(sandbox):
     processes = sandbox.processes()
     for role in ("vmm", "channel"):
@@ -120,7 +126,7 @@ def open_files(pid):
 def test_a_vmm_can_write_only_to_an_unnamed_file(cordon, sandbox):
     files = list(open_files(sandbox.processes()["vmm"]))
     assert {name.endswith("(deleted)") for _, name, writable in files if writable} == {True}
-    (memory,) = {Path(name) for _, name, _ in files if name.endswith("/memory")}
+    memory = sandbox.template() / "memory"
 
     def digest():
         with memory.open("rb") as file:
@@ -172,6 +178,23 @@ def test_each_sandbox_has_its_own_disk_key(cordon):
     assert len({first_block(), first_block(), bytes(512)}) == 3
 
 
-@pytest.mark.parametrize("isolation", ["firecracker", "gvisor"])
-def test_no_other_isolation_is_substituted(cordon, isolation):
-    cordon.refuses("run", "--no-workspace", "--isolation", isolation, "true", saying=isolation)
+def test_no_other_isolation_is_substituted(cordon):
+    cordon.refuses("run", "--no-workspace", "--isolation", "gvisor", "true", saying="gvisor")
+
+
+def test_a_dump_holds_the_guests_memory(cordon, sandbox, tmp_path):
+    marker = os.urandom(12).hex().encode()
+    sandbox.sh("cat >/dev/shm/marker", input=marker)
+    folder = os.open(cordon.state / "sandboxes" / sandbox.id, os.O_RDONLY)
+    with (
+        socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as control,
+        open(tmp_path / "dump", "wb") as dump,
+    ):
+        control.connect(f"/proc/self/fd/{folder}/control")
+        socket.send_fds(control, [struct.pack("<I", CONTROL_DUMP)], [dump.fileno()])
+        assert control.recv(4096) == struct.pack("<I", MESSAGE_OK)
+    os.close(folder)
+    assert (tmp_path / "dump").stat().st_size >= sandbox.record["resources"]["memory"]
+    assert any(marker in data for data in data_of(tmp_path / "dump"))
+    (tmp_path / "dump").unlink()
+    cordon.refuses("exec", sandbox.id, "true", saying="its memory was dumped")

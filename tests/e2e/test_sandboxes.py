@@ -3,9 +3,11 @@
 import os
 import pty
 
+import pytest
 from harness import alive, eventually, make_repository, read_tree, write_tree
 
 
+@pytest.mark.smoke
 def test_a_sandbox_keeps_its_state_until_it_is_removed(cordon, bundle, tmp_path):
     workspace = make_repository(tmp_path / "project", {"file": "old\n"})
     identity = cordon("create", "--workspace", workspace, "--name", "mine").stdout.decode().strip()

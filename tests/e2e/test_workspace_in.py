@@ -6,7 +6,7 @@ import shutil
 import socket
 
 import pytest
-from harness import git, make_repository, read_tree, write_tree
+from harness import git, link_or_copy, make_repository, read_tree, write_tree
 
 STATUS = "git status --porcelain --untracked-files=all"
 
@@ -168,13 +168,6 @@ def test_sockets_pipes_and_cordons_own_state_stay_out(cordon, tmp_path):
         listener.bind(str(project / "docker.sock"))
         done = cordon("run", "--policy", "policy", "ls", cwd=project, env={"CORDON_HOME": "state"})
     assert done.stdout.split() == [b"file", b"policy"]
-
-
-def link_or_copy(source, target):
-    try:
-        os.link(source, target)
-    except OSError:
-        shutil.copy(source, target)
 
 
 def test_ignore_rules_agree_with_git(cordon, tmp_path):

@@ -26,6 +26,7 @@ TEST(mistakes_are_named_with_their_line) {
         {"image: \"a\\0b\"\n", "NUL"},
         {"root: true\n---\nroot: false\n", "a second"},
         {"root: true\n\n\xff\n", ":3: this is not valid YAML"},
+        {"limits:\n\tcpus: 1\n", "indent with spaces"},
         {"- a\n", "keys with values are needed"}};
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         AUTO_POLICY Policy policy;

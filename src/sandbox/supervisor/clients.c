@@ -1,9 +1,8 @@
 /* Connections to the supervisor, and the table of what each phase allows. */
 #include <sys/socket.h>
-#include <unistd.h>
 
 #include "base/error.h"
-#include "sandbox/records.h"
+#include "base/socket.h"
 #include "sandbox/supervisor/supervisor.h"
 
 #define ANY_PHASE (~0U)
@@ -42,7 +41,9 @@ static const struct {
     int (*handle)(Client *client, Message *request);
 } requests[] = {
     {CONTROL_BIND, PHASE_FRESH, true, lifecycle_bind},
-    {CONTROL_EXEC, PHASE_RUNNING, true, execution_start},
+    {CONTROL_READY, PHASE_FRESH, true, guest_ready},
+    {CONTROL_DUMP, PHASE_RUNNING, true, guest_dump},
+    {CONTROL_EXEC, PHASE_FRESH | PHASE_RUNNING, true, execution_start},
     {CONTROL_SIGNAL, ANY_PHASE, false, execution_signal},
     {CONTROL_RESIZE, ANY_PHASE, false, execution_resize},
     {CONTROL_PING, PHASE_RUNNING | PHASE_STOPPING | PHASE_COLLECTING, true, request_ping},
@@ -63,7 +64,8 @@ static int dispatch(Client *client, Message *request) {
     for (size_t i = 0; i < COUNT_OF(requests); i++) {
         if (requests[i].type != request->type)
             continue;
-        if (!(requests[i].phases & client->supervisor->phase) || (requests[i].answered && client->awaiting))
+        if (!(requests[i].phases & client->supervisor->phase) || (requests[i].answered && client->awaiting) ||
+            (client->supervisor->phase == PHASE_FRESH && client != client->supervisor->owner))
             return refuse(client->supervisor);
         if (requests[i].answered)
             client->awaiting = request->type;
@@ -107,16 +109,13 @@ Client *clients_add(Supervisor *supervisor, int socket) {
 }
 
 static void on_connection(int listener, short events, void *supervisor) {
-    struct ucred peer;
-    socklen_t size = sizeof peer;
-    AUTO_CLOSE int socket = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
-    if (socket >= 0 && getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
-        peer.uid == geteuid())
-        clients_add(supervisor, take_fd(&socket));
+    int socket = socket_accept_own(listener);
+    if (socket >= 0)
+        clients_add(supervisor, socket);
 }
 
 int clients_listen(Supervisor *supervisor) {
-    int listener = control_listen(supervisor->folder.fd);
+    int listener = socket_listen(supervisor->folder.fd, CONTROL_SOCKET);
     if (listener < 0)
         return -1;
     watch(supervisor, listener, EV_READ | EV_PERSIST, on_connection, supervisor);

@@ -79,7 +79,8 @@ int execution_start(Client *client, Message *request) {
                              .client = client,
                              .id = supervisor->next_stream,
                              .detached = command.detached,
-                             .is_main = client == supervisor->owner && !supervisor->binding.stays,
+                             .is_main = client == supervisor->owner && supervisor->phase == PHASE_RUNNING &&
+                                        !supervisor->binding.stays,
                              .timer = watch(supervisor, -1, 0, on_timer, execution)};
     LIST_INSERT_HEAD(&supervisor->executions, execution, link);
     supervisor->execution_count++;

@@ -1,24 +1,90 @@
 /* The conversation with the guest, through the channel worker, and the watch on both. */
 #include <errno.h>
+#include <signal.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <time.h>
 
 #include "base/error.h"
 #include "sandbox/supervisor/supervisor.h"
 
-#define HEARTBEAT_MS 5000
+#define HEARTBEAT_MS 2000
 /* Counted in beats, not by the clock, so that a host that was suspended does not lose its sandboxes. */
-#define SILENT_BEATS_LIMIT 12
+#define SILENT_BEATS_LIMIT 30
 
-void guest_send(Supervisor *supervisor, Request type, const Buffer *body, const Fds *fds) {
+static void send_now(Supervisor *supervisor, Request type, const Buffer *body, const Fds *fds) {
     if (supervisor->channel.name &&
         message_send(supervisor->channel.socket, CHANNEL_MESSAGE(type), body, fds) < 0)
         shutdown(supervisor->channel.socket, SHUT_RDWR);
 }
 
+static void put_time(Buffer *body) {
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    put_u64(body, (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec);
+}
+
+static void send_time(Supervisor *supervisor) {
+    AUTO_BUFFER Buffer body = {0};
+    put_time(&body);
+    send_now(supervisor, REQUEST_CLOCK, &body, NULL);
+}
+
+void guest_send(Supervisor *supervisor, Request type, const Buffer *body, const Fds *fds) {
+    if (supervisor->paused && supervisor->vm.driver) {
+        supervisor->paused = false;
+        if (supervisor->vm.driver->resume(&supervisor->vm) < 0)
+            kill(supervisor->vm.child.pid, SIGKILL);
+        start_timer(supervisor->heartbeat, HEARTBEAT_MS);
+        send_time(supervisor);
+    }
+    supervisor->quiet_ping = 0;
+    send_now(supervisor, type, body, fds);
+}
+
 uint64_t guest_ping(Supervisor *supervisor) {
     guest_send(supervisor, REQUEST_PING, NULL, NULL);
     return ++supervisor->pings;
+}
+
+int guest_ready(Client *client, Message *request) {
+    Supervisor *supervisor = client->supervisor;
+    AUTO_BUFFER Buffer binding = {0};
+    int priority = (int)get_u32(&request->body);
+    /* A rehearsal, so that under emulation the code is translated already. A fresh VM's answers are ignored.
+     */
+    put_string(&binding, "");
+    put_u16(&binding, 0);
+    put_u32(&binding, 1);
+    send_time(supervisor);
+    guest_send(supervisor, REQUEST_BIND, &binding, NULL);
+    guest_send(supervisor, REQUEST_STOP, NULL, NULL);
+    client->ping = guest_ping(supervisor);
+    /* Each of them leads a process group, which takes in all its threads. */
+    if (setpriority(PRIO_PROCESS, 0, priority) < 0 ||
+        setpriority(PRIO_PGRP, (id_t)supervisor->vm.child.pid, priority) < 0 ||
+        setpriority(PRIO_PGRP, (id_t)supervisor->channel.child.pid, priority) < 0)
+        return fail_errno("cannot give the VM its priority back");
+    return 0;
+}
+
+static int pause_guest(Supervisor *supervisor) {
+    if (!supervisor->paused && supervisor->vm.driver->pause(&supervisor->vm) < 0)
+        return -1;
+    supervisor->paused = true;
+    event_del(supervisor->heartbeat);
+    return 0;
+}
+
+int guest_dump(Client *client, Message *request) {
+    Supervisor *supervisor = client->supervisor;
+    if (pause_guest(supervisor) == 0 &&
+        supervisor->vm.driver->dump(&supervisor->vm, message_fd(request, 0)) == 0) {
+        client_answer(client, 0, NULL, NULL);
+        fail("its memory was dumped");
+    }
+    lifecycle_fail(supervisor);
+    return 0;
 }
 
 int guest_open_files(Supervisor *supervisor, bool as_workload) {
@@ -33,15 +99,18 @@ int guest_open_files(Supervisor *supervisor, bool as_workload) {
     return ours;
 }
 
-static int take_pong(Supervisor *supervisor) {
+static int take_pong(Supervisor *supervisor, bool idle) {
     if (++supervisor->pongs > supervisor->pings)
         return fail("it answered what was not asked");
     supervisor->silent_beats = 0;
     Client *client;
     LIST_FOREACH (client, &supervisor->clients, link)
-        if (client->awaiting == CONTROL_PING && client->ping <= supervisor->pongs)
+        if ((client->awaiting == CONTROL_PING || client->awaiting == CONTROL_READY) &&
+            client->ping <= supervisor->pongs)
             client_answer(client, 0, NULL, NULL);
-    return 0;
+    /* While anybody waits on the guest, the heartbeat must go on, whatever the guest claims. */
+    bool awaited = supervisor->execution_count || !(supervisor->phase & (PHASE_FRESH | PHASE_RUNNING));
+    return idle && !awaited && supervisor->pongs == supervisor->quiet_ping ? pause_guest(supervisor) : 0;
 }
 
 static int take_report(Supervisor *supervisor, Message *report) {
@@ -55,7 +124,7 @@ static int take_report(Supervisor *supervisor, Message *report) {
     case REPORT_STOPPED:
         return lifecycle_stopped(supervisor, &report->body);
     case REPORT_PONG:
-        return take_pong(supervisor);
+        return take_pong(supervisor, get_u8(&report->body));
     default:
         return fail("it sent a message of unknown type");
     }
@@ -95,7 +164,7 @@ static void on_vm_ended(int fd, short events, void *context) {
 static void on_heartbeat(int fd, short events, void *context) {
     Supervisor *supervisor = context;
     if (supervisor->pongs == supervisor->pings) {
-        guest_ping(supervisor);
+        supervisor->quiet_ping = guest_ping(supervisor);
     } else if (++supervisor->silent_beats >= SILENT_BEATS_LIMIT) {
         fail("the guest has not answered for %d seconds", SILENT_BEATS_LIMIT * HEARTBEAT_MS / 1000);
         lifecycle_fail(supervisor);
@@ -104,11 +173,9 @@ static void on_heartbeat(int fd, short events, void *context) {
 
 static int wake(Supervisor *supervisor) {
     AUTO_BUFFER Buffer body = {0};
-    struct timespec now;
     if (random_bytes(buffer_extend(&body, ENTROPY_SIZE), ENTROPY_SIZE) < 0)
         return -1;
-    clock_gettime(CLOCK_REALTIME, &now);
-    put_u64(&body, (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec);
+    put_time(&body);
     guest_send(supervisor, REQUEST_WAKE, &body, NULL);
     explicit_bzero(body.data, body.length);
     return 0;

@@ -20,7 +20,8 @@ void log_event(Supervisor *supervisor, const char *type, json_t *details) {
     if (details)
         json_object_update_new(event, details);
     json_render(event, false, &line);
-    if (write_all(supervisor->events, line.data, line.length) < 0)
+    /* A VM has no log until it is bound. */
+    if (supervisor->events >= 0 && write_all(supervisor->events, line.data, line.length) < 0)
         supervisor->events_lost = true;
 }
 
@@ -59,11 +60,12 @@ int lifecycle_bind(Client *client, Message *request) {
     put_u8(&body, binding.collect.has_workspace);
     put_u8(&body, binding.root);
     put_u32(&body, binding.processes);
-    supervisor->events = open_beneath(supervisor->folder.fd, EVENTS_FILE, O_RDWR | O_CREAT | O_APPEND, 0600);
-    if (supervisor->events < 0 || publish_record(supervisor) < 0)
-        return -1;
     guest_send(supervisor, REQUEST_BIND, &body, NULL);
     supervisor->phase = PHASE_BINDING;
+    /* The guest works on that meanwhile. */
+    supervisor->events = open_beneath(supervisor->folder.fd, EVENTS_FILE, O_RDWR | O_CREAT | O_APPEND, 0600);
+    if (supervisor->events < 0 || publish_record(supervisor) < 0)
+        lifecycle_fail(supervisor);
     supervisor->outcome = binding.stays ? OUTCOME_REMOVED : OUTCOME_INTERRUPTED;
     supervisor->bound_bundle = message_take_fd(request, 0);
     supervisor->binding = binding;
@@ -73,6 +75,8 @@ int lifecycle_bind(Client *client, Message *request) {
 }
 
 int lifecycle_bound(Supervisor *supervisor) {
+    if (supervisor->phase == PHASE_FRESH)
+        return 0;
     if (supervisor->phase != PHASE_BINDING)
         return fail("it answered what was not asked");
     supervisor->phase = PHASE_RUNNING;
@@ -181,8 +185,7 @@ void lifecycle_fail(Supervisor *supervisor) {
         conclude(supervisor, supervisor->patch_done);
     }
     set_failed(supervisor);
-    if (supervisor->events >= 0)
-        log_event(supervisor, "failed", json_pack("{so}", "error", json_text(supervisor->error)));
+    log_event(supervisor, "failed", json_pack("{so}", "error", json_text(supervisor->error)));
     if (supervisor->phase != PHASE_RUNNING || !supervisor->binding.stays)
         conclude(supervisor, NULL);
     supervisor->phase = PHASE_FAILED;
@@ -269,6 +272,8 @@ static int start_collector(Supervisor *supervisor, bool untouched) {
 }
 
 int lifecycle_stopped(Supervisor *supervisor, Reader *report) {
+    if (supervisor->phase == PHASE_FRESH)
+        return 0;
     if (supervisor->phase != PHASE_STOPPING)
         return fail("it answered what was not asked");
     bool untouched = get_u8(report);

@@ -58,8 +58,8 @@ static int launch(Supervisor *supervisor, Message *request) {
     if (request->type != CONTROL_LAUNCH || reader_end(&request->body, "request") < 0)
         return fail("cordon and its supervisor are from different builds; build or install Cordon again");
     if (forbid_core_dumps() < 0 || claim_new(&supervisor->state, AREA_SANDBOXES, &supervisor->folder) < 0 ||
-        drives_make(&supervisor->state, &supervisor->machine, message_fd(request, 1), &drives,
-                    &supervisor->workspace) < 0 ||
+        drives_make(&supervisor->state, &supervisor->machine, message_fd(request, 1), supervisor->folder.fd,
+                    &drives, &supervisor->workspace) < 0 ||
         (supervisor->scope = make_memory_file("scope")) < 0)
         return -1;
     /* The client fills the workspace's drive while the VM is restored. */
@@ -71,6 +71,8 @@ static int launch(Supervisor *supervisor, Message *request) {
                      ->restore(&supervisor->vm, &supervisor->machine, &drives,
                                &(VmSnapshot){message_fd(request, 2), message_fd(request, 3)});
     waits_cancel_on_hangup(-1);
+    if (result < 0)
+        vm_explain_end(&supervisor->vm);
     return result < 0 || guest_attach(supervisor) < 0 ? -1 : clients_listen(supervisor);
 }
 

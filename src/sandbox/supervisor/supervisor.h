@@ -27,7 +27,7 @@ typedef struct Client {
     int socket;
     struct event *readable;
     uint32_t awaiting; /* the Control request that has no reply yet, or 0 */
-    uint64_t ping;     /* for CONTROL_PING, the number of the ping that answers it */
+    uint64_t ping;     /* for CONTROL_PING and CONTROL_READY, the number of the ping that answers it */
     Execution *execution;
 } Client;
 
@@ -44,6 +44,8 @@ struct Supervisor {
     Worker channel;
     struct event *vm_ended, *reports, *heartbeat;
     uint64_t pings, pongs;
+    uint64_t quiet_ping; /* the latest heartbeat's ping, if nothing was sent after it */
+    bool paused;
     unsigned silent_beats;
     uint32_t next_stream;
 
@@ -87,6 +89,8 @@ void guest_detach(Supervisor *supervisor);
 void guest_send(Supervisor *supervisor, Request type, const Buffer *body, const Fds *fds);
 /* Returns the ping's number. */
 uint64_t guest_ping(Supervisor *supervisor);
+int guest_ready(Client *client, Message *request);
+int guest_dump(Client *client, Message *request);
 int guest_open_files(Supervisor *supervisor, bool as_workload);
 
 /* executions.c */

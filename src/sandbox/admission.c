@@ -1,0 +1,73 @@
+#include "sandbox/admission.h"
+
+#include <inttypes.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/message.h"
+
+#define TURNS 4
+/* Room for the VMs that are starting, and for those that run to grow a little. */
+#define MEMORY_NEEDED (512 * MIB)
+#define MEMORY_PATIENCE_MS 10000
+
+/* The number after `key` in the file, or `missing`. */
+static uint64_t read_figure(const char *path, const char *key, uint64_t missing) {
+    AUTO_BUFFER Buffer text = {0};
+    char *end;
+    const char *found = read_file(AT_FDCWD, path, &text, MIB) < 0 ? NULL : strstr(buffer_text(&text), key);
+    uint64_t value = found ? strtoull(found + strlen(key), &end, 10) : 0;
+    return found && end > found + strlen(key) ? value : missing;
+}
+
+/* In a container, the limit of its own cgroup, less what cannot be reclaimed. */
+static uint64_t cgroup_room(const char *limit_path, const char *usage_path, const char *key) {
+    uint64_t limit = read_figure(limit_path, "", UINT64_MAX);
+    return limit >= INT64_MAX / 2 ? UINT64_MAX : limit - smaller(limit, read_figure(usage_path, key, 0));
+}
+
+static uint64_t free_memory(void) {
+    return smaller(read_figure("/proc/meminfo", "MemAvailable:", 0) * KIB,
+                   smaller(cgroup_room("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory.stat", "anon "),
+                           cgroup_room("/sys/fs/cgroup/memory/memory.limit_in_bytes",
+                                       "/sys/fs/cgroup/memory/memory.stat", "total_rss ")));
+}
+
+static int take_turn(const State *state) {
+    for (unsigned attempt = 0;; attempt++) {
+        /* Once all were found taken, it queues for one. */
+        AUTO_FREE char *name = string_format(AREA_TURNS "/%u", (attempt + (unsigned)getpid()) % TURNS);
+        AUTO_CLOSE int turn = state_area(state, name);
+        if (turn < 0 || (attempt == TURNS && lock_fd(turn, LOCK_EX) < 0))
+            return -1;
+        if (attempt == TURNS || flock(turn, LOCK_EX | LOCK_NB) == 0)
+            return take_fd(&turn);
+    }
+}
+
+int admission_check_size(const Machine *machine) {
+    uint64_t total = read_figure("/proc/meminfo", "MemTotal:", 0) * KIB;
+    if (machine->memory > total)
+        return fail("a sandbox cannot have %s of memory, since this machine has %" PRIu64 "M",
+                    format_size(machine->memory).text, total / MIB);
+    return 0;
+}
+
+int admission_wait(const State *state) {
+    for (Deadline deadline = NO_DEADLINE;; usleep(100000)) {
+        AUTO_CLOSE int turn = take_turn(state);
+        uint64_t room = free_memory();
+        if (turn < 0 || room >= MEMORY_NEEDED)
+            return take_fd(&turn);
+        if (monotonic_ms() > deadline)
+            return fail("there is too little memory for another sandbox: %" PRIu64
+                        "M is free, and %s must be; remove some "
+                        "with `cordon rm`",
+                        room / MIB, format_size(MEMORY_NEEDED).text);
+        if (deadline == NO_DEADLINE) {
+            notify("waiting for memory to come free");
+            deadline = deadline_in(MEMORY_PATIENCE_MS);
+        }
+    }
+}
