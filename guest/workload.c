@@ -40,6 +40,7 @@ typedef struct Group {
 static struct {
     char *sandbox;
     bool root;
+    uint32_t process_limit;
     int folder, state, memory_events, process_events, process_count, scratch;
     Group *groups;
     unsigned group_count;
@@ -103,9 +104,12 @@ int workload_prepare(void) {
 }
 
 int workload_bind(const char *sandbox, bool root, uint32_t process_limit) {
-    AUTO_FREE char *limit = string_format("%u", process_limit);
     string_set(&workload.sandbox, sandbox);
     workload.root = root;
+    if (process_limit == workload.process_limit)
+        return 0;
+    AUTO_FREE char *limit = string_format("%u", process_limit);
+    workload.process_limit = process_limit;
     return write_file(workload.folder, "pids.max", limit);
 }
 

@@ -30,7 +30,8 @@ typedef enum Control {
     /* u8 even if the changes cannot be collected, string bundle path or "". Descriptor: that folder.
      * -> string bundle path, string result.json */
     CONTROL_FINISH,
-    /* u32 the priority to return to. The last step of warming a fresh VM. */
+    /* u32 the priority to return to, u32 the likely process limit. Rehearses binding a fresh VM. -> u8 it is
+       idle */
     CONTROL_READY,
     /* Descriptor: an empty file, for the guest's memory. It ends the VM, whose changes are then lost. */
     CONTROL_DUMP,

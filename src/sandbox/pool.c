@@ -25,6 +25,8 @@
  * first. */
 #define REFILL_DELAY_MS 20
 #define RETRY_DELAY_MS 5000
+#define REHEARSALS 5
+#define REHEARSALS_AT_MOST 6000
 #define LOWEST_PRIORITY 19
 
 typedef struct Pool {
@@ -104,7 +106,7 @@ static void serve_client(Pool *pool, int listener) {
 
 /* Runs the code that a first command needs, so that under emulation it is translated already. Only Cordon's
  * own `true` runs. */
-static int warm(const Fresh *fresh, int priority) {
+static int warm(const Fresh *fresh, const Policy *policy, int priority) {
     AUTO_BUFFER Buffer request = {0};
     AUTO_COMMAND Command command = {0};
     AUTO_BUFFER Buffer last = {0};
@@ -112,6 +114,7 @@ static int warm(const Fresh *fresh, int priority) {
     put_u64(&request, 60000);
     put_command(&request, &command);
     put_u32(&last, (uint32_t)priority);
+    put_u32(&last, (uint32_t)policy->processes);
     for (int round = 0; round < 2; round++) {
         AUTO_CLOSE int nothing = -1;
         AUTO_CLOSE int nowhere = -1;
@@ -120,9 +123,17 @@ static int warm(const Fresh *fresh, int priority) {
             supervisor_await(fresh->socket, NULL) < 0)
             return -1;
     }
-    return message_send(fresh->socket, CONTROL_READY, &last, NULL) < 0
-               ? -1
-               : supervisor_await(fresh->socket, NULL);
+    /* The guest may still be setting up its disk. */
+    for (int idle = 0, round = 0; idle < REHEARSALS; round++, usleep(10000)) {
+        AUTO_MESSAGE Message reply = {0};
+        if (round > REHEARSALS_AT_MOST)
+            return fail("the guest does not come to rest");
+        if (message_send(fresh->socket, CONTROL_READY, &last, NULL) < 0 ||
+            supervisor_await(fresh->socket, &reply) < 0)
+            return -1;
+        idle += get_u8(&reply.body);
+    }
+    return 0;
 }
 
 /* Lowers this thread's priority, which its children inherit, but only if they can later be raised again. */
@@ -138,7 +149,8 @@ static void *refill(void *context) {
     step_back(priority);
     for (;;) {
         Fresh fresh = NO_FRESH;
-        if (fresh_start(pool->state, pool->policy, &fresh, NULL, NULL) < 0 || warm(&fresh, priority) < 0) {
+        if (fresh_start(pool->state, pool->policy, &fresh, NULL, NULL) < 0 ||
+            warm(&fresh, pool->policy, priority) < 0) {
             notify("cannot refill the pool, and will try again: %s", failure());
             fresh_free(&fresh);
             usleep(RETRY_DELAY_MS * 1000);

@@ -55,8 +55,7 @@ int guest_ready(Client *client, Message *request) {
      */
     put_string(&binding, "");
     put_u16(&binding, 0);
-    put_u32(&binding, 1);
-    send_time(supervisor);
+    put_u32(&binding, get_u32(&request->body));
     guest_send(supervisor, REQUEST_BIND, &binding, NULL);
     guest_send(supervisor, REQUEST_STOP, NULL, NULL);
     client->ping = guest_ping(supervisor);
@@ -107,9 +106,10 @@ static int take_pong(Supervisor *supervisor, bool idle) {
     LIST_FOREACH (client, &supervisor->clients, link)
         if ((client->awaiting == CONTROL_PING || client->awaiting == CONTROL_READY) &&
             client->ping <= supervisor->pongs)
-            client_answer(client, 0, NULL, NULL);
-    /* While anybody waits on the guest, the heartbeat must go on, whatever the guest claims. */
-    bool awaited = supervisor->execution_count || !(supervisor->phase & (PHASE_FRESH | PHASE_RUNNING));
+            client_answer(client, 0, &(Buffer){.data = (uint8_t[]){idle}, .length = 1}, NULL);
+    /* While anybody waits on the guest, the heartbeat must go on, whatever the guest claims. A pooled VM
+     * stays awake, since waking it would double the time of a hand-out. */
+    bool awaited = supervisor->execution_count || supervisor->phase != PHASE_RUNNING;
     return idle && !awaited && supervisor->pongs == supervisor->quiet_ping ? pause_guest(supervisor) : 0;
 }
 

@@ -21,7 +21,7 @@ void log_event(Supervisor *supervisor, const char *type, json_t *details) {
         json_object_update_new(event, details);
     json_render(event, false, &line);
     /* A VM has no log until it is bound. */
-    if (supervisor->events >= 0 && write_all(supervisor->events, line.data, line.length) < 0)
+    if (supervisor->phase != PHASE_FRESH && write_all(supervisor->events, line.data, line.length) < 0)
         supervisor->events_lost = true;
 }
 
@@ -63,8 +63,7 @@ int lifecycle_bind(Client *client, Message *request) {
     guest_send(supervisor, REQUEST_BIND, &body, NULL);
     supervisor->phase = PHASE_BINDING;
     /* The guest works on that meanwhile. */
-    supervisor->events = open_beneath(supervisor->folder.fd, EVENTS_FILE, O_RDWR | O_CREAT | O_APPEND, 0600);
-    if (supervisor->events < 0 || publish_record(supervisor) < 0)
+    if (publish_record(supervisor) < 0)
         lifecycle_fail(supervisor);
     supervisor->outcome = binding.stays ? OUTCOME_REMOVED : OUTCOME_INTERRUPTED;
     supervisor->bound_bundle = message_take_fd(request, 0);

@@ -60,6 +60,8 @@ static int launch(Supervisor *supervisor, Message *request) {
     if (forbid_core_dumps() < 0 || claim_new(&supervisor->state, AREA_SANDBOXES, &supervisor->folder) < 0 ||
         drives_make(&supervisor->state, &supervisor->machine, message_fd(request, 1), supervisor->folder.fd,
                     &drives, &supervisor->workspace) < 0 ||
+        (supervisor->events =
+             open_beneath(supervisor->folder.fd, EVENTS_FILE, O_RDWR | O_CREAT | O_APPEND, 0600)) < 0 ||
         (supervisor->scope = make_memory_file("scope")) < 0)
         return -1;
     /* The client fills the workspace's drive while the VM is restored. */
@@ -87,8 +89,7 @@ static void raise_descriptor_limit(void) {
 }
 
 int main(void) {
-    static Supervisor supervisor = {
-        .phase = PHASE_FRESH, .events = -1, .bound_bundle = -1, .bundle = -1, .next_stream = 1};
+    static Supervisor supervisor = {.phase = PHASE_FRESH, .bound_bundle = -1, .bundle = -1, .next_stream = 1};
     Message request = {0};
     if (message_receive(WORKER_SOCKET, &request, deadline_in(0)) < 0) {
         fputs("This is one of Cordon's helpers. Run `cordon` instead.\n", stderr);
