@@ -34,8 +34,8 @@ def private_memory(pid: int) -> tuple[float, float]:
 
 
 def processor_seconds(pids: list[int]) -> float:
-    files = (path for pid in pids for path in Path(f"/proc/{pid}/task").glob("*/schedstat"))
-    return sum(int(path.read_text().split()[0]) for path in files) / 1e9
+    # The kernel's number for a process's own clock, as clock_getcpuclockid() makes it.
+    return sum(time.clock_gettime(~pid << 3 | 2) for pid in pids)
 
 
 def main() -> None:

@@ -96,9 +96,13 @@ int filter_allow(scmp_filter_ctx filter, const int *calls, size_t count) {
     return 0;
 }
 
-int filter_allow_if(scmp_filter_ctx filter, int call, unsigned argument, uint32_t value) {
+int filter_allow_masked(scmp_filter_ctx filter, int call, unsigned argument, uint32_t mask, uint32_t value) {
     return check_seccomp(seccomp_rule_add(filter, SCMP_ACT_ALLOW, call, 1,
-                                          SCMP_CMP(argument, SCMP_CMP_MASKED_EQ, UINT32_MAX, value)));
+                                          SCMP_CMP(argument, SCMP_CMP_MASKED_EQ, mask, value)));
+}
+
+int filter_allow_if(scmp_filter_ctx filter, int call, unsigned argument, uint32_t value) {
+    return filter_allow_masked(filter, call, argument, UINT32_MAX, value);
 }
 
 scmp_filter_ctx filter_new(void) {
@@ -124,9 +128,11 @@ scmp_filter_ctx filter_new(void) {
 }
 
 int filter_allow_reading(scmp_filter_ctx filter) {
-    return FILTER_ALLOW(filter, SYS_openat, SYS_openat2, SYS_getdents64, SYS_readlink, SYS_readlinkat,
-                        SYS_access, SYS_faccessat, SYS_faccessat2, SYS_statx, SYS_getcwd, SYS_memfd_create,
-                        SYS_getuid, SYS_geteuid, SYS_landlock_create_ruleset, SYS_landlock_add_rule,
+    if (filter_allow_masked(filter, SYS_openat, 2, O_TRUNC, 0) < 0)
+        return -1;
+    return FILTER_ALLOW(filter, SYS_openat2, SYS_getdents64, SYS_readlink, SYS_readlinkat, SYS_access,
+                        SYS_faccessat, SYS_faccessat2, SYS_statx, SYS_getcwd, SYS_memfd_create, SYS_getuid,
+                        SYS_geteuid, SYS_landlock_create_ruleset, SYS_landlock_add_rule,
                         SYS_landlock_restrict_self);
 }
 

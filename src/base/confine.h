@@ -36,6 +36,7 @@ int filter_allow(scmp_filter_ctx filter, const int *calls, size_t count);
     filter_allow(filter, (const int[]){__VA_ARGS__}, COUNT_OF(((const int[]){__VA_ARGS__})))
 /* Allows `call` where the low 32 bits of argument number `argument` are `value`. */
 int filter_allow_if(scmp_filter_ctx filter, int call, unsigned argument, uint32_t value);
+int filter_allow_masked(scmp_filter_ctx filter, int call, unsigned argument, uint32_t mask, uint32_t value);
 /* Looking up and reading files by name, within what Landlock grants, and narrowing that further. */
 int filter_allow_reading(scmp_filter_ctx filter);
 /* Making and removing them. Nothing that Landlock cannot see, such as chmod(), is among these. */

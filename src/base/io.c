@@ -52,6 +52,10 @@ int wait_for(int fd, short events, Deadline deadline) {
 }
 
 int write_all(int fd, const void *bytes, size_t length) {
+    return write_patiently(fd, bytes, length, 0);
+}
+
+int write_patiently(int fd, const void *bytes, size_t length, int64_t patience_ms) {
     const uint8_t *next = bytes;
     while (length > 0) {
         ssize_t written = write(fd, next, length);
@@ -59,7 +63,7 @@ int write_all(int fd, const void *bytes, size_t length) {
             next += written;
             length -= (size_t)written;
         } else if (errno == EAGAIN) {
-            if (wait_for(fd, POLLOUT, NO_DEADLINE) < 0)
+            if (wait_for(fd, POLLOUT, patience_ms ? deadline_in(patience_ms) : NO_DEADLINE) < 0)
                 return -1;
         } else if (errno != EINTR) {
             return fail("%s", strerror(errno));

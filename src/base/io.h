@@ -21,6 +21,9 @@ int wait_for(int fd, short events, Deadline deadline);
 
 /* Works on non-blocking descriptors too. */
 int write_all(int fd, const void *bytes, size_t length);
+/* The same on a non-blocking descriptor, but it fails if nothing is taken for `patience_ms`; 0 is for ever.
+ */
+int write_patiently(int fd, const void *bytes, size_t length, int64_t patience_ms);
 /* The bytes read, 0 at the end, or -1. */
 ssize_t read_some(int fd, void *bytes, size_t length, Deadline deadline);
 /* An early end fails with EPIPE. */

@@ -21,17 +21,33 @@ static uint64_t read_figure(const char *path, const char *key, uint64_t missing)
     return found && end > found + strlen(key) ? value : missing;
 }
 
-/* In a container, the limit of its own cgroup, less what cannot be reclaimed. */
-static uint64_t cgroup_room(const char *limit_path, const char *usage_path, const char *key) {
-    uint64_t limit = read_figure(limit_path, "", UINT64_MAX);
-    return limit >= INT64_MAX / 2 ? UINT64_MAX : limit - smaller(limit, read_figure(usage_path, key, 0));
+/* The least that any cgroup from `folder` up has left, counting only memory that cannot be reclaimed. */
+static uint64_t cgroup_room(const char *root, char *folder, const char *limit_file, const char *used_key) {
+    uint64_t room = UINT64_MAX;
+    for (char *slash = folder + strlen(folder); slash; slash = strrchr(folder, '/')) {
+        *slash = 0;
+        AUTO_FREE char *limit_path = string_format("%s%s/%s", root, folder, limit_file);
+        AUTO_FREE char *usage_path = string_format("%s%s/memory.stat", root, folder);
+        uint64_t limit = read_figure(limit_path, "", UINT64_MAX);
+        if (limit < INT64_MAX / 2)
+            room = smaller(room, limit - smaller(limit, read_figure(usage_path, used_key, 0)));
+    }
+    return room;
 }
 
 static uint64_t free_memory(void) {
-    return smaller(read_figure("/proc/meminfo", "MemAvailable:", 0) * KIB,
-                   smaller(cgroup_room("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory.stat", "anon "),
-                           cgroup_room("/sys/fs/cgroup/memory/memory.limit_in_bytes",
-                                       "/sys/fs/cgroup/memory/memory.stat", "total_rss ")));
+    AUTO_BUFFER Buffer groups = {0};
+    uint64_t room = read_figure("/proc/meminfo", "MemAvailable:", 0) * KIB;
+    read_file(AT_FDCWD, "/proc/self/cgroup", &groups, MIB);
+    for (char *rest = (char *)groups.data, *line; (line = strsep(&rest, "\n"));) {
+        char *separate = strstr(line, ":memory:");
+        if (starts_with(line, "0::"))
+            room = smaller(room, cgroup_room("/sys/fs/cgroup", line + strlen("0::"), "memory.max", "anon "));
+        else if (separate)
+            room = smaller(room, cgroup_room("/sys/fs/cgroup/memory", separate + strlen(":memory:"),
+                                             "memory.limit_in_bytes", "total_rss "));
+    }
+    return room;
 }
 
 static int take_turn(const State *state) {

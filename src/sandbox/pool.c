@@ -146,7 +146,6 @@ static void step_back(int priority) {
 static void *refill(void *context) {
     Pool *pool = context;
     int priority = getpriority(PRIO_PROCESS, 0);
-    step_back(priority);
     for (;;) {
         Fresh fresh = NO_FRESH;
         if (fresh_start(pool->state, pool->policy, &fresh, NULL, NULL) < 0 ||
@@ -156,6 +155,8 @@ static void *refill(void *context) {
             usleep(RETRY_DELAY_MS * 1000);
             continue;
         }
+        /* Not before the first, which may have to probe KVM against a deadline and boot the template. */
+        step_back(priority);
         pthread_mutex_lock(&pool->lock);
         pool->ready[pool->count++] = fresh;
         eventfd_write(pool->changed, 1);

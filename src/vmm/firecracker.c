@@ -71,14 +71,9 @@ static int try_channel(const Vm *vm, Deadline deadline) {
     return starts_with(line, "OK ") && ends_with(line, "\n") ? take_fd(&channel) : -1;
 }
 
-/* Once the guest runs, all is open that will be, and the data must end with the VM. */
 static int finish_start(Vm *vm, Deadline deadline) {
-    static const char *const names[] = {
-        FIRECRACKER_SCRATCH, "workspace", "root",     FIRECRACKER_API_SOCKET, "memory",
-        "devices",           "kernel",    "initramfs"};
-    for (size_t i = 0; i < COUNT_OF(names); i++)
-        if (unlinkat(vm->jail, names[i], 0) < 0 && errno != ENOENT)
-            return fail_errno("cannot unlink the VM's %s", names[i]);
+    if (firecracker_jail_close(vm, VSOCK_SOCKET) < 0)
+        return -1;
     while ((vm->channel = try_channel(vm, deadline)) < 0)
         if (hold_on(vm, 5, deadline) < 0)
             return fail("the guest did not come up in time");

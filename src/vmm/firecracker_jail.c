@@ -15,6 +15,8 @@
 #include "vmm/firecracker.h"
 #include "vmm/jail.h"
 
+/* How the official build interrupts a virtual processor. */
+#define MUSL_SIGRTMIN 35
 #define CGROUP_PARENT "cordon"
 /* Besides the guest's own: for Firecracker, and for cached blocks of the drives. */
 #define CGROUP_SPARE_MEMORY (512 * MIB)
@@ -49,25 +51,58 @@ int firecracker_jail_link(const Vm *vm, int file, const char *name) {
     return 0;
 }
 
-/* A build for glibc has no filter of its own, so this one applies in every case. It has no connect(). */
-static int extend_filter(scmp_filter_ctx filter) {
-    if (FILTER_ALLOW(filter, SYS_open, SYS_openat, SYS_stat, SYS_lstat, SYS_bind, SYS_listen, SYS_accept4,
-                     SYS_timerfd_create, SYS_timerfd_settime, SYS_ftruncate, SYS_fsync, SYS_msync,
-                     SYS_mincore, SYS_tkill, SYS_memfd_create) < 0 ||
-        filter_allow_if(filter, SYS_fcntl, 1, F_ADD_SEALS) < 0)
+/* Before Linux 6.2, Landlock does not see a truncation by an open() that asks for no right to write. */
+static int allow_opening(scmp_filter_ctx filter, int call, unsigned flags) {
+    if (filter_allow_masked(filter, call, flags, O_ACCMODE | O_TRUNC, O_RDONLY) < 0 ||
+        filter_allow_masked(filter, call, flags, O_ACCMODE, O_WRONLY) < 0)
         return -1;
-    return filter_allow_if(filter, SYS_socket, 0, AF_UNIX);
+    return filter_allow_masked(filter, call, flags, O_ACCMODE, O_RDWR);
+}
+
+int firecracker_extend_filter(scmp_filter_ctx filter) {
+    if (allow_opening(filter, SYS_open, 1) < 0 || allow_opening(filter, SYS_openat, 2) < 0 ||
+        FILTER_ALLOW(filter, SYS_stat, SYS_lstat, SYS_bind, SYS_listen, SYS_accept4, SYS_timerfd_create,
+                     SYS_timerfd_settime, SYS_ftruncate, SYS_fsync, SYS_msync, SYS_mincore,
+                     SYS_memfd_create) < 0 ||
+        filter_allow_if(filter, SYS_fcntl, 1, F_ADD_SEALS) < 0 ||
+        filter_allow_if(filter, SYS_tkill, 1, MUSL_SIGRTMIN) < 0)
+        return -1;
+    /* Only streams, since a datagram needs no connect() to reach a socket of the host's. */
+    if (seccomp_rule_add(filter, SCMP_ACT_ALLOW, SYS_socket, 2, SCMP_A0(SCMP_CMP_EQ, AF_UNIX),
+                         SCMP_A1(SCMP_CMP_EQ, SOCK_STREAM | SOCK_CLOEXEC)) < 0)
+        return fail("cannot set up seccomp");
+    return 0;
 }
 
 /* What the jailer needs on top. Once it has given up root, the kernel refuses most of these anyway. */
 static int extend_filter_for_jailer(scmp_filter_ctx filter) {
-    if (extend_filter(filter) < 0 ||
+    if (firecracker_extend_filter(filter) < 0 ||
         FILTER_ALLOW(filter, SYS_close_range, SYS_mkdir, SYS_rmdir, SYS_chdir, SYS_chmod, SYS_chown,
                      SYS_fchown, SYS_mknod, SYS_mknodat, SYS_mount, SYS_umount2, SYS_pivot_root, SYS_setuid,
                      SYS_setgid, SYS_setgroups, SYS_copy_file_range, SYS_sendfile, SYS_setrlimit,
                      SYS_prlimit64) < 0)
         return -1;
     return filter_allow_if(filter, SYS_unshare, 0, CLONE_NEWNS);
+}
+
+int firecracker_jail_close(const Vm *vm, const char *kept) {
+    /* The jailer gives these to the VMM's user, who could then fill the disk with files of its own. */
+    static const char *const folders[] = {"", "dev", "dev/net", "run"};
+    AUTO_STRINGS Strings names = {0};
+    for (size_t i = 0; vm->cgroup && i < COUNT_OF(folders); i++) {
+        AUTO_CLOSE int folder = open_beneath(vm->jail, folders[i], O_RDONLY | O_DIRECTORY, 0);
+        if (folder < 0 || fchown(folder, 0, 0) < 0 || fchmod(folder, 0755) < 0)
+            return fail_errno("cannot take the VMM's folders from it");
+    }
+    if (list_folder(vm->jail, &names) < 0)
+        return -1;
+    for (size_t i = 0; i < names.count; i++) {
+        const char *name = names.items[i];
+        if (!equal(name, kept) && !equal(name, FIRECRACKER_SAVED_MEMORY) &&
+            !equal(name, FIRECRACKER_SAVED_DEVICES) && unlinkat(vm->jail, name, 0) < 0 && errno != EISDIR)
+            return fail_errno("cannot unlink the VM's %s", name);
+    }
+    return 0;
 }
 
 static int prepare_jailer(void *jail) {
@@ -144,7 +179,7 @@ int firecracker_jail_start(Vm *vm, const Machine *machine, int folder) {
         return fail_errno("cannot start " FIRECRACKER_PROGRAM);
     Jail jail = {.program = program,
                  .machine = *machine,
-                 .extend_filter = extend_filter,
+                 .extend_filter = firecracker_extend_filter,
                  .folder = own_folder,
                  .writable = writable,
                  .writable_count = COUNT_OF(writable)};

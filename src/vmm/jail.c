@@ -75,13 +75,6 @@ static int confine_paths(const Jail *jail) {
     return confine_files(grants, count);
 }
 
-static int allow_masked(scmp_filter_ctx filter, int call, unsigned argument, uint32_t mask, uint32_t value) {
-    if (seccomp_rule_add(filter, SCMP_ACT_ALLOW, call, 1,
-                         SCMP_CMP(argument, SCMP_CMP_MASKED_EQ, mask, value)) < 0)
-        return fail("cannot set up seccomp");
-    return 0;
-}
-
 /* Threads, but no process. No socket, no signal to others, and no change to a limit or the parent-death
  * signal. */
 int jail_seal_calls(void *context) {
@@ -99,10 +92,10 @@ int jail_seal_calls(void *context) {
                      SYS_sigaltstack, SYS_membarrier, SYS_sysinfo, SYS_uname, SYS_getuid, SYS_geteuid,
                      SYS_getgid, SYS_getegid, SYS_access, SYS_readlink, SYS_getdents64, SYS_getcwd,
                      SYS_statx) < 0 ||
-        allow_masked(filter, SYS_clone, 0, CLONE_THREAD, CLONE_THREAD) < 0 ||
+        filter_allow_masked(filter, SYS_clone, 0, CLONE_THREAD, CLONE_THREAD) < 0 ||
         seccomp_rule_add(filter, SCMP_ACT_ALLOW, SYS_prlimit64, 1, SCMP_A2(SCMP_CMP_EQ, 0)) < 0 ||
         filter_allow_if(filter, SYS_ioctl, 1, FIONBIO) < 0 ||
-        (jail->machine.kvm && allow_masked(filter, SYS_ioctl, 1, 0xff00, KVM_IOCTL_TYPE) < 0) ||
+        (jail->machine.kvm && filter_allow_masked(filter, SYS_ioctl, 1, 0xff00, KVM_IOCTL_TYPE) < 0) ||
         jail->extend_filter(filter) < 0)
         return -1;
     for (size_t i = 0; i < COUNT_OF(process_options); i++)

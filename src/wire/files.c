@@ -32,7 +32,8 @@ void records_free(Records *records) {
 }
 
 int records_flush(Records *records) {
-    int result = write_all(records->fd, records->output.data, records->output.length);
+    int result =
+        write_patiently(records->fd, records->output.data, records->output.length, records->patience_ms);
     buffer_truncate(&records->output, 0);
     return result;
 }

@@ -45,10 +45,10 @@ void put_entry(Buffer *buffer, const Entry *entry);
 /* Marks the reader if the name could lead out of its folder, or a value cannot be true. */
 void get_entry(Reader *reader, Entry *entry);
 
-/* Records on a blocking descriptor, buffered both ways. */
+/* Records on a descriptor, buffered both ways. */
 typedef struct Records {
     int fd;
-    int64_t patience_ms; /* how long the peer may stay silent; 0 for ever */
+    int64_t patience_ms; /* how long the peer may stay silent or not read; 0 for ever */
     Buffer input, output;
     size_t consumed;
 } Records;

@@ -8,6 +8,7 @@
 #define MAX_ENTRIES 4000000
 
 Remote remote_on(int fd) {
+    set_nonblocking(fd);
     return (Remote){.records = {.fd = fd, .patience_ms = PATIENCE_MS}, .entries_left = MAX_ENTRIES};
 }
 

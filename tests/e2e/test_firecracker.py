@@ -45,8 +45,8 @@ def test_the_jailer_confines_it_and_leaves_nothing(cordon):
     if os.geteuid() != 0:
         pytest.skip("only root can use the jailer")
     root = Path(f"/proc/{vmm}/root")
-    names = {"dev", "run", "firecracker", "firecracker.pid", "saved-devices", "saved-memory", "vsock"}
-    assert set(os.listdir(root)) == names
+    assert set(os.listdir(root)) == {"dev", "run", "saved-devices", "saved-memory", "vsock"}
+    assert {(root / folder).stat().st_uid for folder in (".", "dev", "dev/net", "run")} == {0}
     assert [
         line.split(":")[0].strip() for line in Path(f"/proc/{vmm}/net/dev").read_text().splitlines()[2:]
     ] == ["lo"]

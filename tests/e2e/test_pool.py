@@ -126,4 +126,7 @@ def test_a_sandbox_is_refused_when_memory_is_short(cordon, wrapped, tmp_path):
     with_memory(200, 100).refuses("create", "--no-workspace", saying="since this machine has 200M")
     done = with_memory(8000, 100).refuses("create", "--no-workspace", saying="too little memory")
     assert "waiting for memory" in done.stderr
+    limits = {"memory.max": f"{100 << 20}\n", "memory/memory.limit_in_bytes": f"{100 << 20}\n"}
+    contained = wrapped(cordon, "--ro-bind", write_tree(tmp_path / "cgroup", limits), "/sys/fs/cgroup")
+    contained.refuses("create", "--no-workspace", saying="100M is free")
     assert not os.listdir(cordon.state / "sandboxes")

@@ -1,16 +1,19 @@
 /* Each attempt is made twice in a child: free, where it must succeed, and confined, where it must not. */
+#include <errno.h>
 #include <signal.h>
+#include <stdio.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
+#include <sys/un.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "base/worker.h"
 #include "tests/unit/unit.h"
-#include "vmm/jail.h"
+#include "vmm/firecracker_jail.h"
 
 static char folder[] = "/tmp/cordon-unit-XXXXXX";
 static char *private_file, *granted_folder;
@@ -33,7 +36,15 @@ static bool make_a_network_socket(void) {
 }
 
 static bool make_a_local_socket(void) {
-    return socket(AF_UNIX, SOCK_STREAM, 0) >= 0;
+    return socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0) >= 0;
+}
+
+static bool connect_to_a_socket(void) {
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    snprintf(address.sun_path, sizeof address.sun_path, "%s/socket", folder);
+    return connect(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0), (struct sockaddr *)&address,
+                   sizeof address) == 0 ||
+           errno == ENOENT;
 }
 
 static bool start_a_process(void) {
@@ -44,7 +55,7 @@ static bool start_a_process(void) {
 }
 
 static bool signal_the_parent(void) {
-    return kill(parent, 0) == 0;
+    return kill(parent, 0) == 0 || syscall(SYS_tkill, parent, 0) == 0;
 }
 
 static bool outlive_the_parent(void) {
@@ -65,6 +76,11 @@ static int allow_opening(scmp_filter_ctx filter) {
 
 static int as_vmm(void) {
     Jail jail = {.program = "/usr/bin/true", .extend_filter = allow_opening};
+    return jail_seal(&jail);
+}
+
+static int as_firecracker(void) {
+    Jail jail = {.program = "/usr/bin/true", .extend_filter = firecracker_extend_filter};
     return jail_seal(&jail);
 }
 
@@ -92,9 +108,9 @@ static bool write_where_granted(void) {
 }
 
 TEST(confined_processes_reach_nothing) {
-    bool (*const attempts[])(void) = {read_a_file,           write_a_file,        change_a_mode,
-                                      make_a_network_socket, make_a_local_socket, start_a_process,
-                                      signal_the_parent,     outlive_the_parent,  change_a_limit};
+    bool (*const attempts[])(void) = {
+        read_a_file,     write_a_file,      change_a_mode,      make_a_network_socket, make_a_local_socket,
+        start_a_process, signal_the_parent, outlive_the_parent, change_a_limit,        connect_to_a_socket};
     assert_non_null(mkdtemp(folder));
     private_file = path_join(folder, "private");
     granted_folder = path_join(folder, "granted");
@@ -102,6 +118,7 @@ TEST(confined_processes_reach_nothing) {
     for (size_t i = 0; i < COUNT_OF(attempts); i++) {
         assert_true(succeeds(stay_free, attempts[i]));
         assert_false(succeeds(as_vmm, attempts[i]));
+        assert_false(succeeds(as_firecracker, attempts[i]));
         assert_false(succeeds(as_channel_worker, attempts[i]));
         assert_false(succeeds(as_writing_worker, attempts[i]));
     }

@@ -63,7 +63,7 @@ int execution_start(Client *client, Message *request) {
     /* The command's own variables come after these, and so win. */
     strings_add_all(&command.environment, (const char *const *)supervisor->binding.environment.items);
     get_command(&request->body, &command);
-    if (reader_end(&request->body, "request") < 0 ||
+    if (client->execution || reader_end(&request->body, "request") < 0 ||
         request->fds.count != (command.detached ? 0 : STREAMS_PER_COMMAND))
         return fail("malformed request");
     if (supervisor->execution_count >= COMMANDS_AT_ONCE)

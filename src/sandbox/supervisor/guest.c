@@ -163,7 +163,8 @@ static void on_vm_ended(int fd, short events, void *context) {
 
 static void on_heartbeat(int fd, short events, void *context) {
     Supervisor *supervisor = context;
-    if (supervisor->pongs == supervisor->pings) {
+    /* While it is being bound, only the end of that counts as an answer. */
+    if (supervisor->pongs == supervisor->pings && supervisor->phase != PHASE_BINDING) {
         supervisor->quiet_ping = guest_ping(supervisor);
     } else if (++supervisor->silent_beats >= SILENT_BEATS_LIMIT) {
         fail("the guest has not answered for %d seconds", SILENT_BEATS_LIMIT * HEARTBEAT_MS / 1000);
