@@ -1,4 +1,4 @@
-"""The three ways to a sandbox, apart: a cold boot, a restore and a warm hand-out. Run as root, which runsc needs."""
+"""The three ways to a sandbox: a cold boot, a restore and a warm hand-out. Run as root, for runsc."""
 
 import json
 import statistics
@@ -32,7 +32,7 @@ def pool() -> Iterator[Callable[[], None]]:
 
 
 def create(scratch: Path, start: str, *options: str | Path) -> tuple[float, float]:
-    """Milliseconds from the client's request until the guest has answered, and for the whole `cordon create`."""
+    """Milliseconds from the client's request until the guest has answered, and for the whole process."""
     begun = time.perf_counter()
     with sandbox(scratch, *options) as record:
         whole = time.perf_counter() - begun

@@ -12,7 +12,7 @@ from harness import BUILD, Bundle, Cordon, link_or_copy
 @pytest.fixture(scope="session")
 def shared():
     """A folder that other users can enter, unlike pytest's own."""
-    folder = Path(tempfile.mkdtemp(prefix="cordon-test-", dir="/var/tmp"))
+    folder = Path(tempfile.mkdtemp(prefix="cordon-test-", dir=os.environ.get("TMPDIR", "/var/tmp")))
     folder.chmod(0o755)
     yield folder
     shutil.rmtree(folder)
