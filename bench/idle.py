@@ -43,16 +43,14 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name, ExitStack() as stack:
         print(f"backend: {backend(Path(name))}")
         ids = [stack.enter_context(sandbox(Path(name), "--no-workspace"))["id"] for _ in range(count)]
-        families = [
-            family(record["pid"]) for record in json.loads(run(CORDON, "ls", "--json")) if record["id"] in ids
-        ]
+        records = json.loads(run(CORDON, "ls", "--json"))
+        families = [family(record["pid"]) for record in records if record["id"] in ids]
         everyone = [pid for members in families for pid in members]
         time.sleep(10)
         before = processor_seconds(everyone)
         time.sleep(WATCH_SECONDS)
-        print(
-            f"{count} idle sandboxes: {(processor_seconds(everyone) - before) / WATCH_SECONDS:.2%} of one core"
-        )
+        share = (processor_seconds(everyone) - before) / WATCH_SECONDS
+        print(f"{count} idle sandboxes: {share:.2%} of one core")
 
         own = statistics.median(
             sum(private_memory(pid)[0] for pid in members if is_cordons(pid)) for members in families
@@ -61,9 +59,7 @@ def main() -> None:
             statistics.median,
             zip(*(private_memory(pid) for pid in everyone if not is_cordons(pid)), strict=True),
         )
-        print(
-            f"private memory each: Cordon {own:.2f} MiB, the VMM {vmm:.2f} MiB, guest pages {guest:.2f} MiB"
-        )
+        print(f"private MiB each: Cordon {own:.2f}, the VMM {vmm:.2f}, guest pages {guest:.2f}")
         answered = sum(run(CORDON, "exec", one, "printenv", "CORDON_SANDBOX").strip() == one for one in ids)
         print(f"{answered} of {count} answer")
 

@@ -163,11 +163,12 @@ def test_sockets_pipes_and_cordons_own_state_stay_out(cordon, tmp_path):
         shutil.copytree(
             cordon.state / area, project / "state" / area, symlinks=True, copy_function=link_or_copy
         )
-    (project / "policy").write_text("kvm: never")
+    for probe in cordon.state.glob("probe-*.json"):
+        shutil.copy(probe, project / "state")
     with socket.socket(socket.AF_UNIX) as listener:
         listener.bind(str(project / "docker.sock"))
-        done = cordon("run", "--policy", "policy", "ls", cwd=project, env={"CORDON_HOME": "state"})
-    assert done.stdout.split() == [b"file", b"policy"]
+        done = cordon("run", "ls", cwd=project, env={"CORDON_HOME": "state"})
+    assert done.stdout.split() == [b"file"]
 
 
 def test_ignore_rules_agree_with_git(cordon, tmp_path):
