@@ -6,8 +6,8 @@
 #include "base/error.h"
 #include "sandbox/template.h"
 
-/* A real KVM needs about a second. */
-#define PROBE_PATIENCE_MS 8000
+/* Hardware needs about a second, and KVM nested in an emulator over ten. */
+#define PROBE_PATIENCE_MS 20000
 
 static json_t *read_probe(const State *state, const char *file, const char *identity) {
     AUTO_JSON json_t *probe = json_read_versioned(state->fd, file, 1);
