@@ -1,6 +1,7 @@
 """The warm pool, pausing, and admission."""
 
 import os
+import shutil
 import signal
 import time
 from contextlib import contextmanager
@@ -19,8 +20,8 @@ class Server:
 
 
 @contextmanager
-def serving(cordon, size):
-    with cordon.start("serve", "--pool", str(size)) as process:
+def serving(cordon, size, *options):
+    with cordon.start("serve", "--pool", str(size), *options) as process:
         try:
             server = Server(process)
             server.await_full()
@@ -95,6 +96,24 @@ def test_a_pooled_vm_that_dies_is_replaced(cordon):
         assert not any(map(alive, processes))
         sandbox = cordon.create("--no-workspace")
         assert (sandbox.record["start"], sandbox.text("echo alive")) == ("pool", "alive")
+
+
+def test_the_pool_follows_a_rebuilt_image_at_low_priority(cordon):
+    images, name = cordon.state / "images", cordon.state / "image-names/changing"
+    old, new = os.readlink(cordon.state / "image-names/default"), "0" * 64
+    shutil.copytree(images / old, images / new, copy_function=os.link)
+    name.symlink_to(old)
+    with serving(cordon, 1, "--image", "changing") as server:
+        name.unlink()
+        name.symlink_to(new)
+        for start in ("restore", "pool"):
+            record = cordon.create("--no-workspace", "--image", "changing").record
+            assert (record["start"], record["image"]["id"]) == (start, new)
+            server.await_full()
+        threads = map(int, os.listdir(f"/proc/{server.process.pid}/task"))
+        if os.geteuid() == 0:
+            assert {os.getpriority(os.PRIO_PROCESS, thread) for thread in threads} == {os.nice(0), 19}
+    cordon("image", "rm", "changing")
 
 
 def is_paused(vmm):
