@@ -70,14 +70,19 @@ static int run_job(const Job *jobs, size_t count, Message *request, Buffer *repl
     return fail("a worker was given a job that it does not know; build or install Cordon again");
 }
 
+int worker_first_request(Message *request) {
+    if (message_receive(WORKER_SOCKET, request, deadline_in(0)) == 0)
+        return 0;
+    fputs("This is one of Cordon's helpers. Run `cordon` instead.\n", stderr);
+    return -1;
+}
+
 int worker_main(const Job *jobs, size_t count) {
     AUTO_MESSAGE Message request = {0};
     AUTO_BUFFER Buffer reply = {0};
     signal(SIGPIPE, SIG_IGN);
-    if (message_receive(WORKER_SOCKET, &request, deadline_in(0)) < 0) {
-        fputs("This is one of Cordon's helpers. Run `cordon` instead.\n", stderr);
+    if (worker_first_request(&request) < 0)
         return EXIT_CORDON_FAILED;
-    }
     notices_go_to_socket(WORKER_SOCKET);
     int result = run_job(jobs, count, &request, &reply);
     message_reply(WORKER_SOCKET, result, &reply, NULL);

@@ -31,6 +31,8 @@ typedef struct Job {
     int (*run)(Message *request, Buffer *reply);
 } Job;
 
+/* The request that a helper is started with. Without one, it was run by hand, and this says so. */
+int worker_first_request(Message *request);
 /* A worker's main(). */
 int worker_main(const Job *jobs, size_t count);
 

@@ -26,6 +26,7 @@ extern const Verb verb_run, verb_create, verb_exec, verb_cp, verb_ls, verb_diff,
 int next_option(int count, char **arguments, const char *letters, const struct option *options);
 #define HELP_OPTION                                                                                          \
     { "help", no_argument, NULL, 'h' }
+extern const struct option no_options[];
 /* Fails unless from `least` to `most` words follow the options. */
 int expect_words(int count, char **arguments, int least, int most, const char *what);
 /* For verbs whose only option is --json. */

@@ -113,7 +113,7 @@ static int import(int count, char **arguments) {
 
 static int remove_image(int count, char **arguments) {
     AUTO_IMAGE_OPTIONS ImageOptions options = {0};
-    if (parse(&options, only_name + 1, count, arguments, "the image's name") < 0)
+    if (parse(&options, no_options, count, arguments, "the image's name") < 0)
         return -1;
     return image_remove(&options.state, arguments[optind]);
 }

@@ -12,6 +12,8 @@ static const Verb *const all_verbs[] = {&verb_run,   &verb_create, &verb_exec,  
 static Buffer command_name;
 static const Verb *current;
 
+const struct option no_options[] = {HELP_OPTION, {0}};
+
 static void say(const char *text) {
     AUTO_FREE char *safe = text_printable(text);
     fprintf(stderr, "cordon: %s\n", safe);

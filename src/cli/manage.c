@@ -7,8 +7,6 @@
 #include "cli/report.h"
 #include "sandbox/records.h"
 
-static const struct option no_options[] = {HELP_OPTION, {0}};
-
 static int list(int count, char **arguments) {
     AUTO_STATE State state = {0};
     AUTO_STRINGS Strings cells = {0};

@@ -7,8 +7,6 @@
 
 #define DEFAULT_POLICY_FILE "cordon.yaml"
 
-static const struct option no_options[] = {HELP_OPTION, {0}};
-
 static int init(int count, char **arguments) {
     AUTO_POLICY Policy policy = {0};
     AUTO_BUFFER Buffer text = {0};

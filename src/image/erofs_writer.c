@@ -67,14 +67,10 @@ static int emit(ErofsWriter *writer, const void *bytes, size_t length) {
     return 0;
 }
 
-static void add_name(ErofsNode *folder, const char *name, ErofsNode *node) {
+void erofs_link(ErofsNode *folder, const char *name, ErofsNode *node) {
     folder->names = grow_array(folder->names, folder->name_count, sizeof *folder->names);
     folder->names[folder->name_count++] = (Name){string_copy(name), node};
     node->links++;
-}
-
-void erofs_link(ErofsNode *folder, const char *name, ErofsNode *node) {
-    add_name(folder, name, node);
 }
 
 ErofsNode *erofs_add(ErofsWriter *writer, ErofsNode *folder, const char *name, const struct stat *status) {
@@ -90,10 +86,10 @@ ErofsNode *erofs_add(ErofsWriter *writer, ErofsNode *folder, const char *name, c
     writer->nodes = grow_array(writer->nodes, writer->node_count, sizeof(ErofsNode *));
     writer->nodes[writer->node_count++] = writer->current = node;
     if (folder)
-        add_name(folder, name, node);
+        erofs_link(folder, name, node);
     if (S_ISDIR(node->mode)) {
-        add_name(node, ".", node);
-        add_name(node, "..", folder ? folder : node);
+        erofs_link(node, ".", node);
+        erofs_link(node, "..", folder ? folder : node);
     }
     return node;
 }

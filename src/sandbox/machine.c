@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "sandbox/template.h"
 
-/* Hardware needs about a second, and KVM nested in an emulator over ten. */
+/* Long enough for KVM nested in an emulator. */
 #define PROBE_PATIENCE_MS 20000
 
 static json_t *read_probe(const State *state, const char *file, const char *identity) {

@@ -75,8 +75,7 @@ static int confine_paths(const Jail *jail) {
     return confine_files(grants, count);
 }
 
-/* Threads, but no process. No socket, no signal to others, and no change to a limit or the parent-death
- * signal. */
+/* Threads, but no process, and no change to a limit. Sockets and signals only as the driver adds them. */
 int jail_seal_calls(void *context) {
     const Jail *jail = context;
     static const uint32_t process_options[] = {PR_SET_NAME, PR_SET_NO_NEW_PRIVS, PR_SET_TIMERSLACK,

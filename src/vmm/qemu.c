@@ -194,10 +194,9 @@ static int dump(Vm *vm, int output) {
             vm,
             "{\"execute\":\"getfd\",\"arguments\":{\"fdname\":\"dump\"}}"
             "{\"execute\":\"dump-guest-memory\",\"arguments\":{\"paging\":false,\"protocol\":\"fd:dump\"}}\n",
-            output) < 0 ||
-        qmp_await_event(vm, "DUMP_COMPLETED", NULL, deadline_in(DUMP_PATIENCE_MS)) < 0)
+            output) < 0)
         return -1;
-    return 0;
+    return qmp_await_event(vm, "DUMP_COMPLETED", NULL, deadline_in(DUMP_PATIENCE_MS));
 }
 
 const VmmDriver qemu_driver = {

@@ -108,7 +108,7 @@ static int take_pong(Supervisor *supervisor, bool idle) {
             client->ping <= supervisor->pongs)
             client_answer(client, 0, &(Buffer){.data = (uint8_t[]){idle}, .length = 1}, NULL);
     /* While anybody waits on the guest, the heartbeat must go on, whatever the guest claims. A pooled VM
-     * stays awake, since waking it would double the time of a hand-out. */
+     * stays awake, since waking it would slow the hand-out. */
     bool awaited = supervisor->execution_count || supervisor->phase != PHASE_RUNNING;
     return idle && !awaited && supervisor->pongs == supervisor->quiet_ping ? pause_guest(supervisor) : 0;
 }

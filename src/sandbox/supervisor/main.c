@@ -1,7 +1,6 @@
 #include <errno.h>
 #include <sched.h>
 #include <signal.h>
-#include <stdio.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -91,10 +90,8 @@ static void raise_descriptor_limit(void) {
 int main(void) {
     static Supervisor supervisor = {.phase = PHASE_FRESH, .bound_bundle = -1, .bundle = -1, .next_stream = 1};
     Message request = {0};
-    if (message_receive(WORKER_SOCKET, &request, deadline_in(0)) < 0) {
-        fputs("This is one of Cordon's helpers. Run `cordon` instead.\n", stderr);
+    if (worker_first_request(&request) < 0)
         return EXIT_CORDON_FAILED;
-    }
     supervisor.own_namespace = detach();
     supervisor.pid = outer_pid();
     signal(SIGPIPE, SIG_IGN);
