@@ -29,7 +29,8 @@ endif()
 
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET
-  libevent_core jansson yaml-0.1 libsodium libseccomp libarchive libzstd libgit2)
+  libevent_core jansson yaml-0.1 libsodium libseccomp libarchive libzstd libgit2
+  openssl libnghttp2 libidn2)
 
 # Debian 12 and Ubuntu ship llhttp as sources only.
 find_path(LLHTTP_SOURCES llhttp.c PATHS /usr/share/llhttp REQUIRED)
@@ -42,7 +43,7 @@ target_compile_options(llhttp PRIVATE -w)
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.c)
 list(FILTER library_sources EXCLUDE REGEX "/src/(cli/[^/]*|sandbox/supervisor/[^/]*|[a-z]*/[a-z]*_main\\.c)$")
 add_library(core STATIC ${library_sources})
-target_link_libraries(core PRIVATE llhttp)
+target_link_libraries(core PUBLIC llhttp)
 target_include_directories(core SYSTEM PUBLIC ${LIBRARIES_INCLUDE_DIRS})
 
 if(CORDON_UNIT_TESTS)
@@ -67,14 +68,30 @@ endfunction()
 add_program(cordon . src/cli/*.c)
 add_program(cordon-supervisor libexec src/sandbox/supervisor/*.c)
 add_program(cordon-channel libexec src/sandbox/channel_main.c)
+add_program(cordon-proxy libexec src/egress/proxy_main.c)
+add_program(cordon-dialer libexec src/egress/dialer_main.c)
 add_program(cordon-image libexec src/image/worker_main.c)
 add_program(cordon-workspace libexec src/workspace/worker_main.c)
+# For the tests and benchmarks. It is beside cordon, so that it finds the workers.
+add_program(egress-front . tests/tools/egress_front.c)
 configure_file(src/image/bootstrap.sh libexec/cordon-bootstrap COPYONLY)
+configure_file(src/image/registries.sh libexec/cordon-registries COPYONLY)
 
 file(GLOB guest_sources CONFIGURE_DEPENDS guest/*.c)
+find_program(CLANG clang REQUIRED)
+file(GLOB bpf_sources CONFIGURE_DEPENDS guest/bpf/*.bpf.c)
+file(GLOB bpf_headers CONFIGURE_DEPENDS guest/bpf/*.h)
+foreach(source ${bpf_sources})
+  get_filename_component(name ${source} NAME_WLE)
+  add_custom_command(OUTPUT ${name}.o DEPENDS ${source} ${bpf_headers}
+    COMMAND ${CLANG} -target bpf -mcpu=v3 -O2 -g -Wall -Werror -I${CMAKE_SOURCE_DIR}
+            -idirafter /usr/include/${CMAKE_LIBRARY_ARCHITECTURE} -c ${source} -o ${name}.o)
+  list(APPEND bpf_objects ${CMAKE_BINARY_DIR}/${name}.o)
+endforeach()
+set_source_files_properties(${guest_sources} PROPERTIES OBJECT_DEPENDS "${bpf_objects}")
 add_executable(cordon-guest ${guest_sources})
 set_target_properties(cordon-guest PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/libexec)
-target_link_libraries(cordon-guest core event_core seccomp -static-pie)
+target_link_libraries(cordon-guest core event_core seccomp bpf elf z zstd -static-pie)
 # libevent refers to resolver functions that the guest never calls, and that a static glibc warns about.
 foreach(unused getaddrinfo getprotobynumber getservbyname)
   target_link_options(cordon-guest PRIVATE LINKER:--wrap=${unused},--defsym=__wrap_${unused}=abort)

@@ -17,8 +17,10 @@
 #include "guest/commands.h"
 #include "guest/file_service.h"
 #include "guest/launch.h"
+#include "guest/network.h"
 #include "guest/root.h"
 #include "guest/scratch.h"
+#include "guest/trust.h"
 #include "guest/workload.h"
 
 static struct {
@@ -127,7 +129,11 @@ static int dispatch(uint32_t type, Reader *body) {
         return set_clock(get_u64(body));
     if (type == REQUEST_PING)
         return pong();
+    if (type == REQUEST_TRUST)
+        return trust_add(get_string(body));
     uint32_t id = get_u32(body);
+    if (type == REQUEST_DIAL)
+        return network_dial(guest.mux, id, get_u16(body));
     if (type == REQUEST_FILES)
         return file_service_start(guest.mux, id, get_u8(body));
     if (type == REQUEST_SIGNAL) {
@@ -183,7 +189,7 @@ static int serve(void) {
     guest.disk_watch = event_new(guest.loop, -1, EV_PERSIST, on_disk_watch, NULL);
     struct event *child_ended = event_new(guest.loop, signalfd(-1, &children, SFD_CLOEXEC | SFD_NONBLOCK),
                                           EV_READ | EV_PERSIST, on_child_ended, NULL);
-    if (event_add(child_ended, NULL) < 0 ||
+    if (event_add(child_ended, NULL) < 0 || network_watch(guest.loop, &guest.mux) < 0 ||
         event_base_once(guest.loop, scratch_report_fd(), EV_READ, on_scratch_report, NULL, NULL) < 0)
         return fail("cannot set up the event loop");
     int channel = channel_announce();
@@ -203,8 +209,8 @@ static int run(void) {
     if (getenv(BOOT_PROBE_ONLY))
         return channel_announce() < 0 ? -1 : pause();
     if (find_drives(&guest.drives) < 0 || scratch_mount(guest.drives.scratch) < 0 ||
-        scratch_start_helper() < 0 || root_enter(&guest.drives) < 0 || workload_prepare() < 0 ||
-        launch_prepare() < 0 || scratch_suspend() < 0)
+        scratch_start_helper() < 0 || root_enter(&guest.drives) < 0 || network_prepare() < 0 ||
+        trust_prepare() < 0 || workload_prepare() < 0 || launch_prepare() < 0 || scratch_suspend() < 0)
         return -1;
     /* Work that the kernel has put off would otherwise be done again in every copy. */
     usleep(500000);

@@ -1,11 +1,8 @@
 #include "guest/root.h"
 
 #include <errno.h>
-#include <net/if.h>
 #include <sched.h>
-#include <sys/ioctl.h>
 #include <sys/mount.h>
-#include <sys/socket.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
@@ -100,11 +97,7 @@ static int configure(void) {
         write_file(AT_FDCWD, "/etc/hostname", HOST_NAME "\n") < 0 ||
         write_file(AT_FDCWD, "/etc/hosts", "127.0.0.1 localhost " HOST_NAME "\n::1 localhost\n") < 0)
         return -1;
-    AUTO_CLOSE int network = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    struct ifreq loopback = {.ifr_name = "lo", .ifr_flags = IFF_UP};
-    if (sethostname(HOST_NAME, strlen(HOST_NAME)) < 0 || ioctl(network, SIOCSIFFLAGS, &loopback) < 0)
-        return fail_errno("cannot set up the loopback interface");
-    return 0;
+    return sethostname(HOST_NAME, strlen(HOST_NAME)) < 0 ? fail_errno("cannot set the host name") : 0;
 }
 
 int root_enter(const Drives *drives) {

@@ -20,6 +20,7 @@
 #include "base/file.h"
 #include "base/io.h"
 #include "guest/boot.h"
+#include "guest/trust.h"
 #include "wire/protocol.h"
 
 #define WORKLOAD_GROUP CGROUP_FOLDER "/workload"
@@ -39,6 +40,7 @@ typedef struct Group {
 
 static struct {
     char *sandbox;
+    Strings image_environment;
     bool root;
     uint32_t process_limit;
     int folder, state, memory_events, process_events, process_count, scratch;
@@ -72,8 +74,17 @@ static int add_group(void) {
     return 0;
 }
 
+static void read_image_environment(void) {
+    AUTO_BUFFER Buffer text = {0};
+    if (read_file(AT_FDCWD, "/etc/cordon/environment", &text, 16 * KIB) == 0)
+        for (char *rest = (char *)text.data, *line; (line = strsep(&rest, "\n"));)
+            if (strchr(line, '='))
+                strings_add(&workload.image_environment, line);
+}
+
 int workload_prepare(void) {
     struct sysinfo memory;
+    read_image_environment();
     sysinfo(&memory);
     AUTO_FREE char *limit = string_format(
         "%" PRIu64, (uint64_t)(memory.freeram + memory.bufferram) * memory.mem_unit - MEMORY_RESERVE);
@@ -125,6 +136,8 @@ void workload_environment(Strings *environment) {
     strings_add_owned(environment, string_format("CORDON_SANDBOX=%s", workload.sandbox));
     STRINGS_ADD(environment, "LANG=C.UTF-8",
                 "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin");
+    trust_environment(environment);
+    strings_add_all(environment, (const char *const *)workload.image_environment.items);
 }
 
 int workload_become(void) {

@@ -36,6 +36,15 @@ void buffer_append(Buffer *buffer, const void *bytes, size_t length) {
         memcpy(room, bytes, length);
 }
 
+void buffer_move(Buffer *buffer, size_t length, Buffer *into) {
+    if (!length)
+        return;
+    if (into)
+        buffer_append(into, buffer->data, length);
+    memmove(buffer->data, buffer->data + length, buffer->length - length);
+    buffer_truncate(buffer, buffer->length - length);
+}
+
 void buffer_pad(Buffer *buffer, size_t zeros) {
     memset(buffer_extend(buffer, zeros), 0, zeros);
 }

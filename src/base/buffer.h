@@ -16,6 +16,8 @@ void buffer_truncate(Buffer *buffer, size_t length);
 /* Lengthens the buffer and returns the new, unset bytes. */
 uint8_t *buffer_extend(Buffer *buffer, size_t length);
 void buffer_append(Buffer *buffer, const void *bytes, size_t length);
+/* Takes the first `length` bytes out, and appends them to `into` unless that is NULL. */
+void buffer_move(Buffer *buffer, size_t length, Buffer *into);
 void buffer_pad(Buffer *buffer, size_t zeros);
 void buffer_printf(Buffer *buffer, const char *format, ...) __attribute__((format(printf, 2, 3)));
 const char *buffer_text(const Buffer *buffer);

@@ -7,6 +7,7 @@
 #include <sched.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -62,14 +63,14 @@ static int add_grant(int ruleset, const Grant *grant, uint64_t handled) {
     return 0;
 }
 
-int confine_files(const Grant *grants, size_t count) {
+static int apply_landlock(const Grant *grants, size_t count, uint64_t tcp) {
     int version = landlock_version();
     if (version < 1)
         return fail("this kernel has no Landlock, without which Cordon cannot confine its processes; `cordon "
                     "doctor` says how to turn it on");
     unsigned right_count = version >= 5 ? 16 : version >= 3 ? 15 : version == 2 ? 14 : 13;
     /* The layout of landlock_ruleset_attr. An older kernel accepts the later fields while they are zero. */
-    uint64_t handled[] = {(UINT64_C(1) << right_count) - 1, version >= 4 ? RIGHTS_TCP : 0,
+    uint64_t handled[] = {(UINT64_C(1) << right_count) - 1, version >= 4 ? tcp : 0,
                           version >= 6 ? SCOPES : 0};
     AUTO_CLOSE int ruleset = (int)syscall(SYS_landlock_create_ruleset, handled, sizeof handled, 0);
     if (ruleset < 0)
@@ -83,6 +84,14 @@ int confine_files(const Grant *grants, size_t count) {
     if (syscall(SYS_landlock_restrict_self, ruleset, 0) < 0)
         return fail_errno("cannot apply Landlock");
     return 0;
+}
+
+int confine_files(const Grant *grants, size_t count) {
+    return apply_landlock(grants, count, RIGHTS_TCP);
+}
+
+int confine_files_keeping_tcp(const Grant *grants, size_t count) {
+    return apply_landlock(grants, count, 0);
 }
 
 static int check_seccomp(int result) {
@@ -112,16 +121,17 @@ scmp_filter_ctx filter_new(void) {
     int result = check_seccomp(
         filter ? seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS) : -ENOMEM);
     if (result == 0)
-        result =
-            FILTER_ALLOW(filter, SYS_read, SYS_write, SYS_readv, SYS_writev, SYS_pread64, SYS_pwrite64,
-                         SYS_lseek, SYS_close, SYS_fstat, SYS_newfstatat, SYS_poll, SYS_sendmsg, SYS_recvmsg,
-                         SYS_recvfrom, SYS_shutdown, SYS_brk, SYS_mmap, SYS_munmap, SYS_mremap, SYS_mprotect,
-                         SYS_madvise, SYS_futex, SYS_getrandom, SYS_getpid, SYS_gettid, SYS_clock_gettime,
-                         SYS_gettimeofday, SYS_time, SYS_rt_sigaction, SYS_rt_sigprocmask, SYS_rt_sigreturn,
-                         SYS_restart_syscall, SYS_exit, SYS_exit_group);
+        result = FILTER_ALLOW(
+            filter, SYS_read, SYS_write, SYS_readv, SYS_writev, SYS_pread64, SYS_pwrite64, SYS_lseek,
+            SYS_close, SYS_fstat, SYS_newfstatat, SYS_poll, SYS_recvmsg, SYS_recvfrom, SYS_shutdown, SYS_brk,
+            SYS_mmap, SYS_munmap, SYS_mremap, SYS_mprotect, SYS_madvise, SYS_futex, SYS_getrandom, SYS_getpid,
+            SYS_gettid, SYS_clock_gettime, SYS_gettimeofday, SYS_time, SYS_rt_sigaction, SYS_rt_sigprocmask,
+            SYS_rt_sigreturn, SYS_restart_syscall, SYS_exit, SYS_exit_group);
     for (size_t i = 0; result == 0 && i < COUNT_OF(fcntl_commands); i++)
         result = filter_allow_if(filter, SYS_fcntl, 1, fcntl_commands[i]);
-    if (result == 0 && filter_allow_if(filter, SYS_tgkill, 0, (uint32_t)getpid()) == 0)
+    /* With that flag, it would connect a socket. */
+    if (result == 0 && filter_allow_masked(filter, SYS_sendmsg, 2, MSG_FASTOPEN, 0) == 0 &&
+        filter_allow_if(filter, SYS_tgkill, 0, (uint32_t)getpid()) == 0)
         return filter;
     seccomp_release(filter);
     return NULL;

@@ -27,6 +27,7 @@ int landlock_version(void);
 /* Leaves this process only `grants`; each call can only narrow the one before. It also ends TCP, and tracing
  * or signalling any process outside, as far as the kernel can. Fails where there is no Landlock. */
 int confine_files(const Grant *grants, size_t count);
+int confine_files_keeping_tcp(const Grant *grants, size_t count);
 
 /* A filter under construction that allows memory, time, signals to itself and I/O on open descriptors.
  * Whatever it does not allow fails with ENOSYS; a call in a foreign ABI kills the process. */
@@ -37,6 +38,8 @@ int filter_allow(scmp_filter_ctx filter, const int *calls, size_t count);
 /* Allows `call` where the low 32 bits of argument number `argument` are `value`. */
 int filter_allow_if(scmp_filter_ctx filter, int call, unsigned argument, uint32_t value);
 int filter_allow_masked(scmp_filter_ctx filter, int call, unsigned argument, uint32_t mask, uint32_t value);
+/* For that: the bits of a socket's type without its flags. */
+#define SOCKET_TYPE_MASK 0xf
 /* Looking up and reading files by name, within what Landlock grants, and narrowing that further. */
 int filter_allow_reading(scmp_filter_ctx filter);
 /* Making and removing them. Nothing that Landlock cannot see, such as chmod(), is among these. */

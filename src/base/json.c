@@ -18,6 +18,12 @@ json_t *json_texts(const Strings *list) {
     return array;
 }
 
+void json_get_texts(const json_t *array, Strings *list) {
+    for (size_t i = 0; i < json_array_size(array); i++)
+        if (json_is_string(json_array_get(array, i)))
+            strings_add(list, json_string_value(json_array_get(array, i)));
+}
+
 const char *json_get_text(const json_t *object, const char *key) {
     const char *text = json_string_value(json_object_get(object, key));
     return text ? text : "";

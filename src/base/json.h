@@ -10,6 +10,8 @@
 /* Stray bytes are spelled \xNN. NULL becomes null. */
 json_t *json_text(const char *text);
 json_t *json_texts(const Strings *list);
+/* Adds the strings of an array to `list`. */
+void json_get_texts(const json_t *array, Strings *list);
 /* The string under `key`, or "". */
 const char *json_get_text(const json_t *object, const char *key);
 

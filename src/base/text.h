@@ -10,6 +10,7 @@ char *text_printable(const char *text);
 char *text_utf8(const char *text);
 /* Writes 2 * length digits and a NUL. */
 void text_hex(char *digits, const void *bytes, size_t length);
+char *text_base64(const void *bytes, size_t length);
 bool text_is_hex(const char *text, size_t length);
 /* A name for an image or a sandbox: up to 63 letters, digits, '.', '_' and '-', led by a letter or digit. */
 int check_name(const char *what, const char *name);

@@ -21,6 +21,7 @@ static int parse_options(ExecOptions *options, int count, char **arguments) {
     static const struct option long_options[] = {{"cwd", required_argument, NULL, 'C'},
                                                  {"timeout", required_argument, NULL, 'T'},
                                                  {"result", required_argument, NULL, 'R'},
+                                                 {"expose", required_argument, NULL, 'X'},
                                                  HELP_OPTION,
                                                  {0}};
     int option;
@@ -29,6 +30,8 @@ static int parse_options(ExecOptions *options, int count, char **arguments) {
             return -1;
         if (option == 'T' && parse_duration(optarg, &options->timeout_ms) < 0)
             return fail_context("--timeout");
+        if (option == 'X' && policy_set(&options->policy, policy_find("environment.expose"), optarg) < 0)
+            return fail_context("--expose");
         if (option == 'C')
             string_set(&options->command.folder, optarg);
         options->result_path = option == 'R' ? optarg : options->result_path;
@@ -52,6 +55,7 @@ static int run_command(const char *reference, ExecOptions *options, CommandResul
         return -1;
     AUTO_JSON json_t *limits = limits_to_json(ending->exit.limits);
     report_limits(&sandbox, limits);
+    report_refusals(ending->refusals);
     return report_command(command, ending);
 }
 
@@ -64,6 +68,7 @@ static int write_result(int file, int status, const ExecOptions *options, const 
                                          json_text(status < 0 ? failure() : NULL), "limits_reached",
                                          limits_to_json(ending->exit.limits));
     exit_to_json(status < 0 || started ? NULL : &ending->exit, result);
+    json_object_set_new(result, "refusals", ending->refusals ? json_incref(ending->refusals) : json_array());
     json_render(result, true, &text);
     return write_all(file, text.data, text.length) < 0 ? fail_context("cannot write %s", options->result_path)
                                                        : status;
@@ -71,7 +76,7 @@ static int write_result(int file, int status, const ExecOptions *options, const 
 
 static int execute(int count, char **arguments) {
     CLEANUP(exec_options_free) ExecOptions options = {0};
-    CommandResult ending = {0};
+    AUTO_COMMAND_RESULT CommandResult ending = {0};
     if (policy_start(&options.policy) < 0 || parse_options(&options, count, arguments) < 0 ||
         expect_words(count, arguments, 1, INT_MAX, "the sandbox's id") < 0)
         return -1;
@@ -104,6 +109,7 @@ const Verb verb_exec = {"exec", execute, "Run a command in a sandbox that stays"
                         "  -t                 give it a terminal\n"
                         "  -d                 return once it has started, and drop its output\n"
                         "  -e NAME[=VALUE]    pass or set an environment variable\n"
+                        "  --expose NAME      let -e pass it although it looks like a credential\n"
                         "  --cwd DIR          where it runs (default: /workspace)\n"
                         "  --timeout SECONDS  kill it after this long\n"
                         "  --result FILE      write how it ended, as JSON"};

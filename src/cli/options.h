@@ -16,7 +16,16 @@
     "  --cpus N, --memory SIZE, --disk SIZE, --timeout SECONDS\n"                                            \
     "  --policy FILE      see `cordon policy init`; options override it\n"                                   \
     "  --root             run as the guest's root\n"                                                         \
-    "  -e NAME[=VALUE]    pass or set an environment variable"
+    "  -e NAME[=VALUE]    pass or set an environment variable\n"                                             \
+    "  --expose NAME      let -e pass it although it looks like a credential\n"                              \
+    "  --allow RULE       HOST[:PORT], '*.SUFFIX', 'GET HOST/PATH', tcp://HOST:PORT, or a preset\n"          \
+    "  --deny RULE        refuse this, whatever allows it\n"                                                 \
+    "  --no-presets       do not allow npm, pypi and crates\n"                                               \
+    "  --resolve HOST=ADDRESS   use this address in place of DNS\n"                                          \
+    "  --publish [HOST_PORT:]PORT   open a port of the guest on this machine's loopback\n"                   \
+    "  --ca-file FILE     trust a private certificate authority\n"                                           \
+    "  --secret NAME@HOST[:PORT][,HOST...]   use this variable there, unseen by the guest\n"                 \
+    "  --unrestricted NAME      let that secret do anything on GitHub and GitLab"
 
 typedef struct SandboxOptions {
     Policy policy;
@@ -34,4 +43,5 @@ void sandbox_options_free(SandboxOptions *options);
 int sandbox_options_parse(SandboxOptions *options, int count, char **arguments);
 /* Takes the value of -e. */
 int policy_add_variable(Policy *policy, const char *text);
+/* Against the organisation's, and for credentials among its variables. */
 int policy_check_organisation(const Policy *policy);

@@ -4,6 +4,7 @@
 
 #include "base/io.h"
 #include "cli/options.h"
+#include "image/image.h"
 
 #define DEFAULT_POLICY_FILE "cordon.yaml"
 
@@ -27,17 +28,40 @@ static int init(int count, char **arguments) {
     return 0;
 }
 
+/* What each preset stands for in the policy's image. Empty if there is no such image. */
+static json_t *list_registries(const Policy *policy) {
+    AUTO_STATE State state = {0};
+    AUTO_FREE char *id = state_open(&state) < 0 ? NULL : image_resolve(&state, policy->image);
+    AUTO_JSON json_t *all = id ? image_registries(&state, id) : NULL;
+    json_t *list = json_array(), *entry;
+    size_t index;
+    json_array_foreach (all, index, entry)
+        if (strings_contain(&policy->presets, json_get_text(entry, "preset")))
+            json_array_append(list, entry);
+    return list;
+}
+
 static int show(int count, char **arguments) {
     AUTO_SANDBOX_OPTIONS SandboxOptions options = {0};
     AUTO_BUFFER Buffer text = {0};
     if (sandbox_options_parse(&options, count, arguments) < 0 ||
         expect_words(count, arguments, 0, 0, NULL) < 0)
         return -1;
+    AUTO_JSON json_t *registries = list_registries(&options.policy);
     if (options.json) {
         AUTO_JSON json_t *value = policy_to_json(&options.policy);
+        json_object_set(value, "registries", registries);
         return print_json(value);
     }
     policy_to_yaml(&options.policy, false, &text);
+    for (size_t i = 0; i < json_array_size(registries); i++) {
+        const json_t *entry = json_array_get(registries, i);
+        AUTO_FREE char *line =
+            string_format("# The preset %s downloads from %s %s", json_get_text(entry, "preset"),
+                          json_get_text(entry, "url"), json_get_text(entry, "address"));
+        AUTO_FREE char *safe = text_printable(line);
+        buffer_printf(&text, "%.*s\n", (int)(strlen(safe) - ends_with(safe, " ")), safe);
+    }
     fputs(buffer_text(&text), stdout);
     return 0;
 }

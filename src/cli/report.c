@@ -42,6 +42,33 @@ void report_limits(const Sandbox *sandbox, const json_t *limits) {
     }
 }
 
+void report_published(const Sandbox *sandbox) {
+    size_t index;
+    json_t *entry;
+    json_array_foreach (json_object_get(sandbox->record, "published"), index, entry)
+        notify("the sandbox's port %lld is at 127.0.0.1:%lld", number(entry, "port"),
+               number(entry, "host_port"));
+}
+
+void report_refusals(const json_t *refusals) {
+    size_t index;
+    json_t *entry;
+    json_array_foreach (refusals, index, entry)
+        notify("%s", json_get_text(entry, "message"));
+}
+
+static void report_network(const json_t *network) {
+    const json_t *refusals = json_object_get(network, "refusals");
+    json_int_t more = number(network, "refusal_count");
+    for (size_t i = 0; i < json_array_size(refusals); i++)
+        more -= number(json_array_get(refusals, i), "count");
+    report_refusals(refusals);
+    if (more > 0)
+        notify("%lld earlier refusals are in " EVENTS_FILE, more);
+    if (*json_get_text(network, "error"))
+        notify("%s", json_get_text(network, "error"));
+}
+
 void report_left_out(const json_t *patch) {
     const json_t *list = json_object_get(patch, "left_out");
     size_t shown = smaller(json_array_size(list), LEFT_OUT_SHOWN);
@@ -58,6 +85,7 @@ int report_bundle(const Sandbox *sandbox, const json_t *result) {
     const json_t *patch = json_object_get(result, "patch"), *warnings = json_object_get(result, "warnings");
     if (equal(json_get_text(result, "outcome"), outcome_name(OUTCOME_FAILED)))
         return fail("%s (bundle: %s)", json_get_text(result, "error"), sandbox->bundle);
+    report_network(json_object_get(result, "network"));
     report_left_out(patch);
     for (size_t i = 0; i < json_array_size(warnings); i++)
         notify("%s", json_string_value(json_array_get(warnings, i)));

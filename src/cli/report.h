@@ -7,6 +7,9 @@
 int report_command(const Command *command, const CommandResult *result);
 /* `limits` as in result.json. */
 void report_limits(const Sandbox *sandbox, const json_t *limits);
+void report_published(const Sandbox *sandbox);
+/* `refusals` as in result.json. */
+void report_refusals(const json_t *refusals);
 /* The "patch" of a result.json: says what it lacks. */
 void report_left_out(const json_t *patch);
 /* Says what the bundle holds and where it is, or fails with the result's error. */

@@ -12,7 +12,7 @@ static int run(int count, char **arguments) {
     AUTO_STATE State state = {0};
     AUTO_SANDBOX Sandbox sandbox = {0};
     AUTO_JSON json_t *result = NULL;
-    CommandResult ending;
+    AUTO_COMMAND_RESULT CommandResult ending = {0};
     if (sandbox_options_parse(&options, count, arguments) < 0 ||
         expect_words(count, arguments, 1, INT_MAX, "the command to run") < 0)
         return -1;
@@ -23,6 +23,7 @@ static int run(int count, char **arguments) {
     options.spec.command = &command.arguments;
     if (state_open(&state) < 0 || sandbox_create(&state, &options.spec, &sandbox) < 0)
         return -1;
+    report_published(&sandbox);
     if (attach_and_run(&sandbox, &command, options.policy.timeout_ms, &ending) < 0 ||
         !(result = sandbox_finish(&sandbox, NULL, true))) {
         AUTO_FREE char *reason = string_copy(failure());
@@ -48,6 +49,7 @@ static int create(int count, char **arguments) {
         return -1;
     if (options.json)
         return print_json(sandbox.record);
+    report_published(&sandbox);
     puts(sandbox_id(&sandbox));
     return 0;
 }

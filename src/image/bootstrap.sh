@@ -1,6 +1,6 @@
 #!/bin/bash
 # Writes a Debian root filesystem to stdout as a tar archive, with the kernel and its modules as one more member,
-# ./cordon-kernel.tar. `cordon image build` runs this.
+# ./cordon-kernel.tar, and the package registries as another, ./cordon-registries. `cordon image build` runs this.
 #
 # Usage: cordon-bootstrap EXTRA_PACKAGES MIRROR    (either may be empty)
 set -euo pipefail
@@ -47,6 +47,16 @@ mv "boot/vmlinuz-$version" "lib/modules/$version/vmlinuz"
 tar --create --file ../cordon-kernel.tar --directory "lib/modules/$version" vmlinuz modules.builtin modules.dep kernel
 cd ..
 rm -r kernel'
+CORDON_REGISTRY_TOOL=$(<"${0%/*}/cordon-registries")
+CORDON_REGISTRIES=$(bash -c "$CORDON_REGISTRY_TOOL" - ask pypi npm crates go)
+export CORDON_REGISTRY_TOOL CORDON_REGISTRIES
+# For a client that this machine lacks, the image's own is asked.
+# shellcheck disable=SC2016
+set_registries='set -e
+for preset in pypi npm crates go debian; do
+    echo "$CORDON_REGISTRIES" | grep "^$preset " ||
+        HOME=/tmp/probe TMPDIR=/tmp chroot "$1" bash -c "$CORDON_REGISTRY_TOOL" - ask $preset
+done | bash -c "$CORDON_REGISTRY_TOOL" - install "$1" >"$1/cordon-registries"'
 # shellcheck disable=SC2016
 forget_host='set -e
 rm -f "$1/etc/resolv.conf" "$1/etc/hostname"
@@ -57,7 +67,7 @@ options=(--variant=apt --format=tar --architectures=amd64 --include="$packages"
     --dpkgopt='path-exclude=/usr/share/man/*' --dpkgopt='path-exclude=/usr/share/locale/*'
     --dpkgopt='path-exclude=/usr/share/doc/*' --dpkgopt='path-include=/usr/share/doc/*/copyright'
     --dpkgopt=force-unsafe-io --aptopt='Acquire::Retries "3"'
-    --customize-hook="$fetch_kernel" --customize-hook="$forget_host")
+    --customize-hook="$fetch_kernel" --customize-hook="$set_registries" --customize-hook="$forget_host")
 shopt -s nullglob
 # Only the certificates: keys are sometimes kept beside them.
 for certificate in /usr/local/share/ca-certificates/{,*/}*.crt; do

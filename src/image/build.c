@@ -82,6 +82,18 @@ static int bootstrap(const Strings *packages, const char *mirror, const ImageDra
     return converted;
 }
 
+static json_t *parse_registries(const char *text) {
+    AUTO_FREE char *copy = string_copy(text);
+    json_t *list = json_array();
+    for (char *rest = copy, *line; (line = strsep(&rest, "\n"));) {
+        const char *preset = strsep(&line, " "), *url = strsep(&line, " ");
+        if (url)
+            json_array_append_new(list,
+                                  json_pack("{ss ss ss*}", "preset", preset, "url", url, "address", line));
+    }
+    return list;
+}
+
 int image_build(const State *state, const char *name, const char *packages, const char *mirror) {
     AUTO_STRINGS Strings extra = {0};
     AUTO_IMAGE_DRAFT ImageDraft draft = {0};
@@ -97,5 +109,6 @@ int image_build(const State *state, const char *name, const char *packages, cons
     if (!manifest)
         return -1;
     json_object_set_new(manifest, "packages", json_texts(&extra));
+    json_object_set_new(manifest, "registries", parse_registries(get_string(&digests.body)));
     return image_draft_publish(state, &draft, manifest, name);
 }

@@ -9,6 +9,7 @@
 #include "image/jobs.h"
 
 #define KERNEL_MEMBER "./cordon-kernel.tar"
+#define REGISTRIES_MEMBER "./cordon-registries"
 
 static int put_digest(Buffer *reply, int fd) {
     static uint8_t chunk[256 * KIB];
@@ -75,18 +76,25 @@ int job_convert(Message *request, Buffer *reply) {
     AUTO_EROFS_WRITER ErofsWriter *writer = erofs_writer_new(root, IMAGE_MAX_SIZE, 0);
     AUTO_ARCHIVE Archive *archive = archive_open_tar(input);
     AUTO_BUFFER Buffer padding = {0};
+    AUTO_BUFFER Buffer registries = {0};
     if (!archive)
         return -1;
-    for (struct archive_entry *entry; (more = archive_next(archive, &entry)) > 0;)
-        if ((equal(archive_entry_pathname(entry), KERNEL_MEMBER) ? archive_drain_to_fd(archive, GIB, kernel)
-                                                                 : add_member(writer, archive, entry)) < 0)
+    for (struct archive_entry *entry; (more = archive_next(archive, &entry)) > 0;) {
+        const char *name = archive_entry_pathname(entry);
+        if ((equal(name, KERNEL_MEMBER)       ? archive_drain_to_fd(archive, GIB, kernel)
+             : equal(name, REGISTRIES_MEMBER) ? archive_drain_to_buffer(archive, 16 * KIB, &registries)
+                                              : add_member(writer, archive, entry)) < 0)
             return -1;
+    }
     /* The writer must not find its pipe closed. */
     if (more < 0 || read_to_end(input, &padding, MIB) < 0 || erofs_finish(writer) < 0)
         return -1;
     if (lseek(kernel, 0, SEEK_END) <= 0)
         return fail("it has no kernel");
-    return put_digest(reply, root) < 0 ? -1 : put_digest(reply, kernel);
+    if (put_digest(reply, root) < 0 || put_digest(reply, kernel) < 0)
+        return -1;
+    put_string(reply, buffer_text(&registries));
+    return 0;
 }
 
 static const char *const members[] = {IMAGE_MANIFEST, IMAGE_ROOT, IMAGE_KERNEL};

@@ -20,6 +20,9 @@ char *image_resolve(const State *state, const char *name);
 /* An open image stays usable even if it is removed meanwhile. */
 int image_open(const State *state, const char *name, Image *image);
 void image_close(Image *image);
+/* The package registries that its clients are set to use. An array of objects: preset, url and, if the url's
+ * host is an alias, address. */
+json_t *image_registries(const State *state, const char *id);
 /* An array of objects: name, id, created, packages, size. */
 json_t *image_list(const State *state);
 int image_remove(const State *state, const char *name);

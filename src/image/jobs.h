@@ -11,7 +11,8 @@
 #define IMAGE_MAX_SIZE (64 * GIB)
 #define DIGEST_LENGTH 64
 
-/* A job that writes an image's root and kernel replies with their SHA-256 digests, as two strings. */
+/* A job that writes an image's root and kernel replies with their SHA-256 digests, as two strings.
+ * IMAGE_CONVERT adds a third: the list of registries that registries.sh made. */
 enum {
     IMAGE_CONVERT = MESSAGE_FIRST_OWN, /* descriptors: bootstrap.sh's output -> root, kernel */
     IMAGE_EXPORT,                      /* manifest, root, kernel -> archive */

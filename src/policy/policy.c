@@ -1,37 +1,13 @@
 #include "policy/policy.h"
 
-#include <ctype.h>
-#include <errno.h>
 #include <inttypes.h>
 #include <strings.h>
-#include <sys/stat.h>
 
 #include "base/error.h"
 #include "base/text.h"
+#include "policy/items.h"
 
 #define LIST_MAX_ITEMS 1000
-
-static int check_variable(const char *name, size_t length) {
-    bool valid = length > 0 && !isdigit((uint8_t)*name);
-    for (size_t i = 0; i < length; i++)
-        valid = valid && (isalnum((uint8_t)name[i]) || name[i] == '_');
-    return valid ? 0 : fail("\"%.*s\" is not the name of an environment variable", (int)length, name);
-}
-
-static int check_passed(const char *item) {
-    return check_variable(item, strlen(item));
-}
-
-static int check_assignment(const char *item) {
-    return check_variable(item, strcspn(item, "="));
-}
-
-static int check_relative(const char *item) {
-    if (!*item || *item == '/' || equal(item, "..") || starts_with(item, "../") || strstr(item, "/../") ||
-        ends_with(item, "/.."))
-        return fail("\"%s\" is not inside the workspace: give a path from its top, without ..", item);
-    return 0;
-}
 
 static const char *const isolations[] = {"auto", "firecracker", "qemu", "gvisor", NULL};
 static const char *const kvm_uses[] = {"auto", "require", "never", NULL};
@@ -43,7 +19,7 @@ const Setting policy_settings[] = {
     {"version", SETTING_COUNT, AT(version), BOUND_NONE, "1", "The format of this file.", .least = 1,
      .most = POLICY_VERSION},
     {"image", SETTING_NAME, AT(image), BOUND_SAME, "default", "The guest image; see `cordon image ls`.",
-     .least = 0},
+     .normalise = image_item},
     {"isolation", SETTING_CHOICE, AT(isolation), BOUND_SAME, "auto", "The virtual machine monitor.",
      .choices = isolations},
     {"kvm", SETTING_CHOICE, AT(kvm), BOUND_SAME, "auto",
@@ -67,13 +43,53 @@ const Setting policy_settings[] = {
      "The most that is taken from the guest for the patch, and again for artifacts and commits.",
      .least = KIB, .most = 1024 * GIB},
     {"environment.pass", SETTING_LIST, AT(pass), BOUND_SUBSET, NULL,
-     "Variables to copy from the host. The guest sees their real values.", .check_item = check_passed},
+     "Variables to copy from the host. The guest sees their real values.", .normalise = variable_item},
     {"environment.set", SETTING_MAP, AT(set), BOUND_SAME_VALUES, NULL, "Variables to set, as NAME: value.",
-     .check_item = check_assignment},
+     .normalise = assignment_item},
+    {"environment.expose", SETTING_LIST, AT(expose), BOUND_SUBSET, NULL,
+     "Variables that the guest may see although they look like credentials.", .normalise = variable_item},
     {"workspace.include", SETTING_LIST, AT(include), BOUND_SUBSET, NULL,
-     "Ignored or secret-looking paths to bring in all the same.", .check_item = check_relative},
+     "Ignored or secret-looking paths to bring in all the same.", .normalise = relative_path_item},
     {"workspace.artifacts", SETTING_LIST, AT(artifacts), BOUND_SUBSET, NULL,
-     "Patterns of files to copy to the bundle, such as dist/** or **/*.log.", .check_item = check_relative},
+     "Patterns of files to copy to the bundle, such as dist/** or **/*.log.",
+     .normalise = relative_path_item},
+    {"network.presets", SETTING_LIST, AT(presets), BOUND_DEFAULT_SUBSET, "npm pypi crates",
+     "Registries to download from: npm, pypi, crates, go, debian.", .normalise = preset_item},
+    {"network.allow", SETTING_LIST, AT(allow), BOUND_RULES, NULL,
+     "Rules such as example.com, '*.example.com:8443', 'GET example.com/docs' or "
+     "'tcp://db.example.com:5432'.",
+     .normalise = allow_item},
+    {"network.deny", SETTING_LIST, AT(deny), BOUND_NONE, NULL, "Rules of the same form, which win.",
+     .normalise = deny_item},
+    {"network.resolve", SETTING_MAP, AT(resolve), BOUND_SUBSET, NULL,
+     "Addresses to use in place of DNS, as HOST: ADDRESS.", .normalise = resolve_item},
+    {"network.publish", SETTING_LIST, AT(publish), BOUND_SUBSET, NULL,
+     "The guest's ports to open on this machine's loopback, as PORT or 'HOST_PORT:PORT'.",
+     .normalise = publish_item},
+    {"network.proxy", SETTING_NAME, AT(proxy), BOUND_SAME, "auto",
+     "A company's proxy: auto follows HTTPS_PROXY, HTTP_PROXY and NO_PROXY; or none, or http://HOST:PORT.",
+     .normalise = proxy_item},
+    {"network.ca_files", SETTING_LIST, AT(ca_files), BOUND_DEFAULT_SUBSET, NULL,
+     "PEM files of private certificate authorities, for the proxy and the guest to trust.",
+     .normalise = file_item},
+    {"network.handshake_timeout", SETTING_DURATION, AT(handshake_ms), BOUND_AT_MOST, "30",
+     "Seconds for connecting, for a TLS handshake, and for a request's headers.", .least = 100,
+     .most = 600000},
+    {"secrets.pass", SETTING_LIST, AT(secrets), BOUND_SUBSET, NULL,
+     "Variables of which the guest gets only a placeholder, as NAME@HOST[:PORT][,HOST...].",
+     .normalise = secret_item},
+    {"secrets.lifetime", SETTING_DURATION, AT(secret_lifetime_ms), BOUND_AT_MOST, "0",
+     "Seconds until the placeholders stop working; 0 for the sandbox's whole life.",
+     .most = UINT64_C(365) * 86400000},
+    {"secrets.headers", SETTING_LIST, AT(secret_headers), BOUND_DEFAULT_SUBSET, NULL,
+     "Headers that carry credentials, besides the usual ones.", .normalise = header_item},
+    {"secrets.github", SETTING_LIST, AT(github), BOUND_NONE, NULL, "More hosts that run GitHub.",
+     .normalise = host_item},
+    {"secrets.gitlab", SETTING_LIST, AT(gitlab), BOUND_NONE, NULL, "More hosts that run GitLab.",
+     .normalise = host_item},
+    {"secrets.unrestricted", SETTING_LIST, AT(unrestricted), BOUND_SUBSET, NULL,
+     "Secrets that may do more on GitHub and GitLab than read, comment and open pull requests.",
+     .normalise = variable_item},
     {0},
 };
 
@@ -98,6 +114,18 @@ const Setting *policy_find(const char *key) {
         if (equal(setting->key, key))
             return setting;
     return NULL;
+}
+
+bool policy_is_given(const Policy *policy, const Setting *setting) {
+    return policy->given & given_bit(setting);
+}
+
+bool setting_is_list(const Setting *setting) {
+    return setting->type == SETTING_LIST || setting->type == SETTING_MAP;
+}
+
+void policy_clear_list(Policy *policy, const Setting *setting) {
+    strings_free(field(policy, setting));
 }
 
 static char *number_text(const Setting *setting, uint64_t value) {
@@ -143,97 +171,38 @@ int policy_set(Policy *policy, const Setting *setting, const char *text) {
     policy->given |= given_bit(setting);
     if (!text)
         return 0;
-    if (setting->check_item) {
-        if (policy_list(policy, setting)->count >= LIST_MAX_ITEMS)
-            return fail("there are more than %d items", LIST_MAX_ITEMS);
-        if (setting->check_item(text) < 0)
-            return -1;
-        strings_add(field(policy, setting), text);
-    } else if (setting->type == SETTING_NAME) {
-        if (check_name(setting->key, text) < 0)
-            return -1;
-        string_set(field(policy, setting), text);
-    } else {
+    if (!setting->normalise) {
         if (parse_number(setting, text, &value) < 0)
             return -1;
         *(uint64_t *)field(policy, setting) = value;
+        return 0;
     }
+    AUTO_FREE char *item = setting->normalise(text);
+    if (!item)
+        return -1;
+    if (!setting_is_list(setting))
+        string_set(field(policy, setting), item);
+    else if (policy_list(policy, setting)->count >= LIST_MAX_ITEMS)
+        return fail("there are more than %d items", LIST_MAX_ITEMS);
+    else if (setting->type == SETTING_MAP || !strings_contain(policy_list(policy, setting), item))
+        strings_add(field(policy, setting), item);
     return 0;
 }
 
 void policy_init(Policy *policy) {
     *policy = (Policy){0};
-    for (const Setting *setting = policy_settings; setting->key; setting++)
-        policy_set(policy, setting, setting->initial);
+    for (const Setting *setting = policy_settings; setting->key; setting++) {
+        AUTO_FREE char *words = setting->initial ? string_copy(setting->initial) : NULL;
+        for (char *rest = words, *word; (word = strsep(&rest, " "));)
+            policy_set(policy, setting, word);
+    }
     policy->given = 0;
 }
 
 void policy_free(Policy *policy) {
     for (const Setting *setting = policy_settings; setting->key; setting++)
-        if (setting->check_item)
-            strings_free(field(policy, setting));
-    string_set(&policy->image, NULL);
-}
-
-int policy_read_organisation(Policy *policy) {
-    struct stat status;
-    policy_init(policy);
-    /* One that is there but cannot be read, such as a dangling link, must not count as none. */
-    if (lstat(ORGANISATION_POLICY, &status) < 0 && errno == ENOENT)
-        return 0;
-    return policy_read(policy, ORGANISATION_POLICY);
-}
-
-int policy_start(Policy *policy) {
-    if (policy_read_organisation(policy) < 0)
-        return -1;
-    for (const Setting *setting = policy_settings; setting->key; setting++)
-        if (setting->bound == BOUND_SUBSET)
-            strings_free(field(policy, setting));
-    return 0;
-}
-
-static int check_same_values(const Policy *policy, const Policy *organisation, const Setting *setting) {
-    const Strings *fixed = policy_list(organisation, setting);
-    for (char **item = policy_list(policy, setting)->items; item && *item; item++) {
-        size_t length = strcspn(*item, "=");
-        for (size_t i = 0; i < fixed->count; i++)
-            if (strncmp(fixed->items[i], *item, length + 1) == 0 && !equal(fixed->items[i], *item))
-                return fail("%.*s cannot be changed, because " ORGANISATION_POLICY " sets it", (int)length,
-                            *item);
-    }
-    return 0;
-}
-
-static int check_subset(const Policy *policy, const Policy *organisation, const Setting *setting) {
-    const Strings *wanted = policy_list(policy, setting);
-    for (size_t i = 0; i < wanted->count; i++)
-        if (!strings_contain(policy_list(organisation, setting), wanted->items[i]))
-            return fail("%s is not among the %s that " ORGANISATION_POLICY " allows", wanted->items[i],
-                        setting->key);
-    return 0;
-}
-
-static int check_value(const Policy *policy, const Policy *organisation, const Setting *setting) {
-    AUTO_FREE char *wanted = policy_value_text(policy, setting);
-    AUTO_FREE char *allowed = policy_value_text(organisation, setting);
-    bool within = equal(wanted, allowed) || (setting->type == SETTING_CHOICE && equal(allowed, "auto"));
-    if (setting->bound == BOUND_AT_MOST) {
-        /* A duration of zero is the longest; taking one away makes it so. */
-        uint64_t shift = setting->type == SETTING_DURATION;
-        within = policy_number(policy, setting) - shift <= policy_number(organisation, setting) - shift;
-    }
-    return within ? 0
-                  : fail("%s cannot be %s, because " ORGANISATION_POLICY " sets it to %s", setting->key,
-                         wanted, allowed);
-}
-
-int policy_check_within(const Policy *policy, const Policy *organisation) {
-    for (const Setting *setting = policy_settings; setting->key; setting++)
-        if (organisation->given & given_bit(setting) && setting->bound != BOUND_NONE &&
-            (setting->bound == BOUND_SUBSET        ? check_subset
-             : setting->bound == BOUND_SAME_VALUES ? check_same_values
-                                                   : check_value)(policy, organisation, setting) < 0)
-            return -1;
-    return 0;
+        if (setting_is_list(setting))
+            policy_clear_list(policy, setting);
+        else if (setting->normalise)
+            string_set(field(policy, setting), NULL);
 }

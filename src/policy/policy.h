@@ -11,10 +11,13 @@ typedef enum KvmUse { KVM_AUTO, KVM_REQUIRE, KVM_NEVER } KvmUse;
 
 typedef struct Policy {
     uint64_t given; /* a bit for each setting that was set */
-    char *image;
+    char *image, *proxy;
     uint64_t version, isolation, kvm, root;
     uint64_t cpus, memory, disk, processes, timeout_ms, patch_file, patch_total;
-    Strings pass, set, include, artifacts;
+    uint64_t handshake_ms, secret_lifetime_ms;
+    Strings pass, set, expose, include, artifacts;
+    Strings presets, allow, deny, resolve, publish, ca_files;
+    Strings secrets, secret_headers, github, gitlab, unrestricted;
 } Policy;
 
 #define AUTO_POLICY CLEANUP(policy_free)
@@ -32,7 +35,15 @@ typedef enum SettingType {
 } SettingType;
 
 /* What the organisation's value means for everyone else's. */
-typedef enum Bound { BOUND_NONE, BOUND_SAME, BOUND_AT_MOST, BOUND_SUBSET, BOUND_SAME_VALUES } Bound;
+typedef enum Bound {
+    BOUND_NONE, /* a list's items apply to all, and more can be added */
+    BOUND_SAME,
+    BOUND_AT_MOST,
+    BOUND_SUBSET,         /* they can be asked for, and no others */
+    BOUND_DEFAULT_SUBSET, /* they apply unasked, and no others can be added */
+    BOUND_RULES,          /* rules within them can be asked for */
+    BOUND_SAME_VALUES,
+} Bound;
 
 typedef struct Setting {
     const char *key; /* with a dot after its section */
@@ -42,24 +53,31 @@ typedef struct Setting {
     const char *initial, *help;
     uint64_t least, most;
     const char *const *choices;
-    int (*check_item)(const char *item);
+    char *(*normalise)(const char *item); /* for names and lists: policy/items.h */
 } Setting;
 
 /* Ends with a NULL key. */
 extern const Setting policy_settings[];
 const Setting *policy_find(const char *key);
 
+bool setting_is_list(const Setting *setting);
+
 void policy_init(Policy *policy);
 /* Replaces a value, or adds to a list. With a NULL `text`, only marks a list as given. */
 int policy_set(Policy *policy, const Setting *setting, const char *text);
+void policy_clear_list(Policy *policy, const Setting *setting);
+bool policy_is_given(const Policy *policy, const Setting *setting);
 /* Lays the file's settings over those in `policy`. */
 int policy_read(Policy *policy, const char *path);
 /* The defaults, under the organisation's file if there is one. */
 int policy_read_organisation(Policy *policy);
-/* Where a user's policy starts: the same, but the organisation's lists only say what may be asked for. */
+/* Where a user's policy starts: the same, but without the lists that only say what may be asked for. */
 int policy_start(Policy *policy);
 /* Fails, naming the key, if `policy` allows something that `organisation` rules out. */
 int policy_check_within(const Policy *policy, const Policy *organisation);
+
+/* Fails if a variable that the guest would see looks like a credential, and the user has not insisted. */
+int policy_check_variables(const Policy *policy, const Policy *organisation);
 
 /* Sizes are in bytes and durations in seconds. */
 json_t *policy_to_json(const Policy *policy);

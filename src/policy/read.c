@@ -77,7 +77,7 @@ static int set_scalar(Parser *parser, const Setting *setting, const char *name) 
         return fail("%s: a single value is needed here", setting->key);
     AUTO_FREE char *text = string_format("%s%s%s", name ? name : "", name ? "=" : "", scalar(parser));
     if (name && strchr(name, '='))
-        return fail("%s: \"%s\" is not the name of an environment variable", setting->key, name);
+        return fail("%s: the name \"%s\" cannot hold =", setting->key, name);
     return policy_set(parser->policy, setting, text) < 0 ? fail_context("%s", setting->key) : 0;
 }
 
@@ -107,9 +107,12 @@ static int read_map(Parser *parser, const Setting *setting) {
 }
 
 static int read_value(Parser *parser, const Setting *setting) {
-    if (!setting->check_item)
+    if (!setting_is_list(setting))
         return set_scalar(parser, setting, NULL);
     policy_set(parser->policy, setting, NULL);
+    /* A list that has a default is replaced. */
+    if (setting->initial)
+        policy_clear_list(parser->policy, setting);
     if (at_null(parser))
         return 0;
     return setting->type == SETTING_LIST ? read_list(parser, setting) : read_map(parser, setting);

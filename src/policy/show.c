@@ -34,7 +34,7 @@ json_t *policy_to_json(const Policy *policy) {
 }
 
 static char *value_to_yaml(const Policy *policy, const Setting *setting) {
-    if (!setting->check_item)
+    if (!setting_is_list(setting))
         return policy_value_text(policy, setting);
     /* JSON is YAML, but for the surrogate pairs that ASCII output would bring. */
     AUTO_JSON json_t *value = value_to_json(policy, setting);

@@ -92,6 +92,7 @@ json_t *result_new(const json_t *record, Outcome outcome, const char *error, con
     json_object_set_new(result, "patch", collection ? patch_to_json(collection) : json_null());
     json_object_set_new(result, "artifacts", json_integer(collection ? collection->artifact_count : 0));
     json_object_set_new(result, "commits", json_boolean(collection && collection->has_commits));
+    json_object_set_new(result, "network", json_null());
     json_object_set_new(result, "warnings", collection ? json_texts(&collection->problems) : json_array());
     for (size_t i = 0; i < COUNT_OF(inherited); i++) {
         json_t *value = json_object_get(record, inherited[i]);

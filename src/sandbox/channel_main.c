@@ -1,8 +1,10 @@
 /* cordon-channel: the only process that reads the guest's channel. It moves the streams' bytes, and hands the
  * supervisor each report checked and written anew. It can open nothing. */
 #include <errno.h>
+#include <sys/socket.h>
 
 #include "base/error.h"
+#include "policy/host.h"
 #include "sandbox/control.h"
 #include "wire/mux.h"
 
@@ -11,10 +13,27 @@ typedef struct Channel {
     Mux *mux;
 } Channel;
 
+static int take_connection(const Channel *channel, Reader *body) {
+    AUTO_BUFFER Buffer checked = {0};
+    AUTO_CLOSE int theirs = -1;
+    int ours = -1;
+    uint32_t stream = get_u32(body);
+    const char *host = get_string(body);
+    put_string(&checked, host);
+    put_u16(&checked, get_u16(body));
+    body->failed |= !(stream & GUEST_STREAM) || strlen(host) > HOST_MAX_LENGTH;
+    if (reader_end(body, "message") < 0 || socket_pair(SOCK_STREAM, &ours, &theirs) < 0 ||
+        mux_attach(channel->mux, stream, ours, MUX_SEND | MUX_RECEIVE) < 0)
+        return -1;
+    return message_send(WORKER_SOCKET, CHANNEL_MESSAGE(REPORT_CONNECT), &checked, FDS(theirs));
+}
+
 static int on_report(void *context, uint32_t type, Reader *body) {
     AUTO_BUFFER Buffer checked = {0};
     Exit ending;
     switch (type) {
+    case REPORT_CONNECT:
+        return take_connection(context, body);
     case REPORT_BOUND:
         break;
     case REPORT_PONG:
@@ -51,14 +70,16 @@ static void on_broken(void *context, bool closed) {
 static int forward(const Channel *channel, Message *request) {
     AUTO_BUFFER Buffer body = {0};
     uint32_t type = request->type - CHANNEL_MESSAGE(0);
+    if (type == REQUEST_DIAL && mux_count_streams(channel->mux) >= NETWORK_STREAMS_LIMIT)
+        return 0;
     buffer_append(&body, request->body.next, request->body.left);
     /* The request goes first, so that the guest knows a stream before its bytes arrive. */
     mux_send(channel->mux, type, &body);
     uint32_t first = get_u32(&request->body);
     for (uint32_t i = 0; i < request->fds.count; i++) {
-        unsigned directions = type == REQUEST_FILES ? MUX_SEND | MUX_RECEIVE
-                              : i == STREAM_STDIN   ? MUX_SEND
-                                                    : MUX_RECEIVE;
+        unsigned directions = type != REQUEST_EXEC ? MUX_SEND | MUX_RECEIVE
+                              : i == STREAM_STDIN  ? MUX_SEND
+                                                   : MUX_RECEIVE;
         if (mux_attach(channel->mux, first + i, message_take_fd(request, i), directions) < 0)
             return -1;
     }

@@ -3,6 +3,8 @@
 void binding_free(Binding *binding) {
     strings_free(&binding->environment);
     strings_free(&binding->collect.artifacts);
+    strings_free(&binding->publish);
+    free(binding->egress);
     free(binding->bundle);
     free(binding->record);
     *binding = (Binding){0};
@@ -15,6 +17,8 @@ void put_binding(Buffer *buffer, const Binding *binding) {
     put_u64(buffer, binding->lifetime_ms);
     put_strings(buffer, &binding->environment);
     put_collect_order(buffer, &binding->collect);
+    put_strings(buffer, &binding->publish);
+    put_string(buffer, binding->egress);
     put_string(buffer, binding->bundle);
     put_string(buffer, binding->record);
 }
@@ -26,6 +30,8 @@ void get_binding(Reader *reader, Binding *binding) {
     binding->lifetime_ms = get_u64(reader);
     get_strings(reader, &binding->environment);
     get_collect_order(reader, &binding->collect);
+    get_strings(reader, &binding->publish);
+    binding->egress = string_copy(get_string(reader));
     binding->bundle = string_copy(get_string(reader));
     binding->record = string_copy(get_string(reader));
 }

@@ -19,8 +19,10 @@ typedef enum Control {
      * and a turn (sandbox/admission.h). Answered twice: at once with string id and descriptors: the
      * workspace's drive, the scope; and again when the VM runs. */
     CONTROL_LAUNCH = MESSAGE_FIRST_OWN,
-    CONTROL_BIND,   /* Binding. Descriptor: the bundle's folder, if it names one. */
-    CONTROL_EXEC,   /* u64 timeout in ms, Command. Descriptors: its streams. -> u8 timed out, Exit */
+    CONTROL_BIND, /* Binding. Descriptor: the bundle's folder, if it names one. -> string JSON: published
+                     ports */
+    CONTROL_EXEC, /* u64 timeout in ms, Command. Descriptors: its streams. -> u8 timed out, Exit, string JSON:
+                     refusals meanwhile */
     CONTROL_SIGNAL, /* u8 signal, for this connection's command. No reply. */
     CONTROL_RESIZE, /* u16 rows, u16 columns. No reply. */
     CONTROL_PING,   /* answered once the guest has */
@@ -45,6 +47,8 @@ typedef struct Binding {
     uint64_t lifetime_ms;
     Strings environment;
     CollectOrder collect;
+    Strings publish;
+    char *egress; /* JSON: egress/config.h */
     char *bundle;
     char *record; /* JSON: what the client knows about it */
 } Binding;

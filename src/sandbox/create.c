@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "egress/config.h"
 #include "sandbox/control.h"
 #include "sandbox/pool.h"
 #include "sandbox/sandbox.h"
@@ -80,10 +81,24 @@ static int pack(const Fresh *fresh, void *context) {
     return 0;
 }
 
-static int bind_vm(const SandboxSpec *spec, Sandbox *sandbox) {
+/* The placeholders come last, so that they win over any other variable of their name. */
+static int plan_network(const State *state, const SandboxSpec *spec, const char *image_id, Binding *binding) {
+    AUTO_JSON json_t *registries = image_registries(state, image_id);
+    AUTO_JSON json_t *config =
+        registries ? egress_config_new(spec->policy, registries, &binding->environment) : NULL;
+    if (!config || egress_config_check_texts(config, &binding->environment) < 0 ||
+        (spec->command && egress_config_check_texts(config, spec->command) < 0))
+        return -1;
+    binding->egress = json_dumps(config, JSON_COMPACT);
+    strings_add_all(&binding->publish, (const char *const *)spec->policy->publish.items);
+    return 0;
+}
+
+static int bind_vm(const State *state, const SandboxSpec *spec, const char *image_id, Sandbox *sandbox) {
     static const char *const harmless[] = {"TERM", "COLORTERM", "NO_COLOR", "CI"};
     const Policy *policy = spec->policy;
     AUTO_BUFFER Buffer body = {0};
+    AUTO_MESSAGE Message reply = {0};
     AUTO_BINDING Binding binding = {
         .stays = !spec->command,
         .root = policy->root,
@@ -95,6 +110,8 @@ static int bind_vm(const SandboxSpec *spec, Sandbox *sandbox) {
             strings_add_owned(&binding.environment, string_format("%s=%s", harmless[i], getenv(harmless[i])));
     sandbox_environment(policy, &binding.environment);
     strings_add_all(&binding.collect.artifacts, (const char *const *)policy->artifacts.items);
+    if (plan_network(state, spec, image_id, &binding) < 0)
+        return -1;
 
     bool existed = spec->bundle && access(spec->bundle, F_OK) == 0;
     AUTO_CLOSE int folder = spec->bundle ? bundle_open(spec->bundle, &sandbox->bundle) : -1;
@@ -104,8 +121,9 @@ static int bind_vm(const SandboxSpec *spec, Sandbox *sandbox) {
     json_object_set_new(sandbox->record, "bundle", json_text(sandbox->bundle));
     binding.record = json_dumps(sandbox->record, JSON_COMPACT);
     put_binding(&body, &binding);
-    if (sandbox_ask(sandbox, CONTROL_BIND, &body, spec->bundle ? FDS(folder) : NULL, NULL) == 0)
-        return 0;
+    if (sandbox_ask(sandbox, CONTROL_BIND, &body, spec->bundle ? FDS(folder) : NULL, &reply) == 0)
+        return json_object_set_new(sandbox->record, "published",
+                                   json_loads(get_string(&reply.body), 0, NULL));
     if (spec->bundle && !existed)
         rmdir(spec->bundle);
     return -1;
@@ -125,7 +143,7 @@ int sandbox_create(const State *state, const SandboxSpec *spec, Sandbox *sandbox
     if (result == 0) {
         *sandbox =
             (Sandbox){.record = describe(spec, &fresh, workspace, &withheld, warm), .socket = fresh.socket};
-        result = bind_vm(spec, sandbox);
+        result = bind_vm(state, spec, fresh.image_id, sandbox);
     }
     if (result == 0) {
         take_fd(&fresh.socket);

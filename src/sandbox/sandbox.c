@@ -71,12 +71,17 @@ void sandbox_resize(Sandbox *sandbox, uint16_t rows, uint16_t columns) {
     send_request(sandbox, CONTROL_RESIZE, &body, NULL);
 }
 
+void command_result_free(CommandResult *result) {
+    json_decref(TAKE(result->refusals));
+}
+
 int sandbox_wait(Sandbox *sandbox, CommandResult *result) {
     AUTO_MESSAGE Message reply = {0};
     if (supervisor_await(sandbox->socket, &reply) < 0)
         return -1;
     result->timed_out = get_u8(&reply.body);
     get_exit(&reply.body, &result->exit);
+    result->refusals = json_loads(get_string(&reply.body), 0, NULL);
     return reader_end(&reply.body, "reply from the supervisor");
 }
 

@@ -33,7 +33,11 @@ const char *sandbox_id(const Sandbox *sandbox);
 typedef struct CommandResult {
     Exit exit;
     bool timed_out;
+    json_t *refusals; /* of the sandbox's connections meanwhile, as in result.json */
 } CommandResult;
+
+#define AUTO_COMMAND_RESULT CLEANUP(command_result_free)
+void command_result_free(CommandResult *result);
 
 /* Unless the command is detached, `streams` gets this side's ends of its stdin, stdout and stderr. */
 int sandbox_start(Sandbox *sandbox, const Command *command, uint64_t timeout_ms,

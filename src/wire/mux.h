@@ -11,7 +11,7 @@
 #include "base/buffer.h"
 
 #define MUX_WINDOW (256 * KIB)
-#define MUX_MAX_STREAMS 1024
+#define MUX_MAX_STREAMS 4096
 #define MUX_MAX_DATA (32 * KIB)
 #define MUX_MAX_MESSAGE (192 * KIB)
 

@@ -1,7 +1,7 @@
 /* What the host and the guest say to each other on the channel, besides the streams' bytes (wire/mux.h).
  *
- * The host asks and the guest answers. Only the host opens streams. Both sides come from one build, because
- * cordon-guest is part of every template's key, so the protocol has no versions. */
+ * The host asks and the guest answers; only REPORT_CONNECT comes unasked. Both sides come from one build,
+ * because cordon-guest is part of every template's key, so the protocol has no versions. */
 #pragma once
 
 #include "base/buffer.h"
@@ -44,6 +44,8 @@ typedef enum Request {
     REQUEST_STOP,     /* ends every process of the workload -> REPORT_STOPPED */
     REQUEST_PING,     /* -> REPORT_PONG */
     REQUEST_CLOCK,    /* u64 nanoseconds since 1970. First after a pause. */
+    REQUEST_TRUST,    /* string: certificates in PEM, for the guest's clients to trust */
+    REQUEST_DIAL,     /* u32 stream id, u16 port: ties that stream to a server on the guest's loopback */
 } Request;
 
 typedef enum Report {
@@ -53,7 +55,13 @@ typedef enum Report {
     REPORT_STOPPED, /* u8 nothing in the workspace was touched, u8 the limits that were ever hit */
     REPORT_PONG,    /* u8 nothing runs and no stream is open, so a pause would go unnoticed */
     REPORT_FATAL,   /* string: why the guest cannot go on */
+    REPORT_CONNECT, /* u32 id of a new stream, string name or address, u16 port */
 } Report;
+
+/* In the id of every stream that the guest opens, and of no other. */
+#define GUEST_STREAM 0x80000000U
+/* While this many streams are open, neither side opens one for a connection. Commands still can. */
+#define NETWORK_STREAMS_LIMIT 1536
 
 /* A command's streams are numbered from its id. With a terminal, stderr is empty. */
 enum { STREAM_STDIN, STREAM_STDOUT, STREAM_STDERR, STREAMS_PER_COMMAND };

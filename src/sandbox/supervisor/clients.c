@@ -51,7 +51,7 @@ static const struct {
     {CONTROL_FINISH, PHASE_RUNNING | PHASE_FAILED, true, lifecycle_request_finish},
 };
 
-static int refuse(const Supervisor *supervisor) {
+static int fail_for_phase(const Supervisor *supervisor) {
     const char *id = supervisor->folder.name;
     if (supervisor->phase == PHASE_FAILED)
         return fail("the sandbox %s has failed, and can only be removed: %s", id, supervisor->error);
@@ -66,7 +66,7 @@ static int dispatch(Client *client, Message *request) {
             continue;
         if (!(requests[i].phases & client->supervisor->phase) || (requests[i].answered && client->awaiting) ||
             (client->supervisor->phase == PHASE_FRESH && client != client->supervisor->owner))
-            return refuse(client->supervisor);
+            return fail_for_phase(client->supervisor);
         if (requests[i].answered)
             client->awaiting = request->type;
         return requests[i].handle(client, request);

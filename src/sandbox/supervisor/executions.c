@@ -2,6 +2,7 @@
 #include <signal.h>
 
 #include "base/error.h"
+#include "egress/config.h"
 #include "sandbox/supervisor/supervisor.h"
 
 /* How long the guest may take to report a command that it was told to kill. */
@@ -13,6 +14,7 @@ struct Execution {
     Client *client; /* NULL once nobody waits for it */
     uint32_t id;
     bool detached, is_main, timed_out, killed;
+    uint64_t refused_before;
     struct event *timer;
 };
 
@@ -40,6 +42,9 @@ static void answer(Execution *execution, const Exit *ending) {
         return;
     put_u8(&body, execution->timed_out);
     put_exit(&body, ending);
+    AUTO_JSON json_t *refusals = network_refusals_since(supervisor, execution->refused_before);
+    AUTO_FREE char *text = json_dumps(refusals, JSON_COMPACT);
+    put_string(&body, text);
     execution->client->execution = NULL;
     client_answer(TAKE(execution->client), 0, &body, NULL);
 }
@@ -66,6 +71,9 @@ int execution_start(Client *client, Message *request) {
     if (client->execution || reader_end(&request->body, "request") < 0 ||
         request->fds.count != (command.detached ? 0 : STREAMS_PER_COMMAND))
         return fail("malformed request");
+    if (egress_config_check_texts(supervisor->network.gate.config, &command.arguments) < 0 ||
+        egress_config_check_texts(supervisor->network.gate.config, &command.environment) < 0)
+        return -1;
     if (supervisor->execution_count >= COMMANDS_AT_ONCE)
         return fail("the sandbox already runs %d commands, which is the limit", COMMANDS_AT_ONCE);
     put_u32(&body, supervisor->next_stream);
@@ -79,6 +87,7 @@ int execution_start(Client *client, Message *request) {
                              .client = client,
                              .id = supervisor->next_stream,
                              .detached = command.detached,
+                             .refused_before = supervisor->network.refused,
                              .is_main = client == supervisor->owner && supervisor->phase == PHASE_RUNNING &&
                                         !supervisor->binding.stays,
                              .timer = watch(supervisor, -1, 0, on_timer, execution)};

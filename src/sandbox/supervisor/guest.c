@@ -123,6 +123,8 @@ static int take_report(Supervisor *supervisor, Message *report) {
         return execution_exited(supervisor, &report->body);
     case REPORT_STOPPED:
         return lifecycle_stopped(supervisor, &report->body);
+    case REPORT_CONNECT:
+        return network_connect(supervisor, report);
     case REPORT_PONG:
         return take_pong(supervisor, get_u8(&report->body));
     default:
@@ -196,6 +198,7 @@ int guest_attach(Supervisor *supervisor) {
 }
 
 void guest_detach(Supervisor *supervisor) {
+    network_cut(supervisor, "the sandbox has ended");
     unwatch(&supervisor->reports);
     unwatch(&supervisor->vm_ended);
     unwatch(&supervisor->heartbeat);

@@ -63,7 +63,7 @@ int lifecycle_bind(Client *client, Message *request) {
     guest_send(supervisor, REQUEST_BIND, &body, NULL);
     supervisor->phase = PHASE_BINDING;
     /* The guest works on that meanwhile. */
-    if (publish_record(supervisor) < 0)
+    if (network_bind(supervisor, &binding) < 0 || publish_record(supervisor) < 0)
         lifecycle_fail(supervisor);
     supervisor->outcome = binding.stays ? OUTCOME_REMOVED : OUTCOME_INTERRUPTED;
     supervisor->bound_bundle = message_take_fd(request, 0);
@@ -82,7 +82,10 @@ int lifecycle_bound(Supervisor *supervisor) {
     supervisor->lifetime = watch(supervisor, -1, 0, on_lifetime, supervisor);
     if (supervisor->binding.lifetime_ms)
         start_timer(supervisor->lifetime, supervisor->binding.lifetime_ms);
-    client_answer(supervisor->owner, 0, NULL, NULL);
+    AUTO_BUFFER Buffer reply = {0};
+    AUTO_FREE char *published = json_dumps(json_object_get(supervisor->record, "published"), JSON_COMPACT);
+    put_string(&reply, published);
+    client_answer(supervisor->owner, 0, &reply, NULL);
     return 0;
 }
 
@@ -143,6 +146,7 @@ __attribute__((noreturn)) static void conclude(Supervisor *supervisor, const Col
     if (supervisor->vm.child.pid)
         kill(supervisor->vm.child.pid, SIGKILL);
     stop_collecting(supervisor);
+    network_cut(supervisor, "the sandbox has ended");
     int written = -1;
     if (supervisor->phase > PHASE_BINDING) {
         log_event(supervisor, "finished", json_pack("{ss}", "outcome", outcome_name(supervisor->outcome)));
@@ -155,6 +159,7 @@ __attribute__((noreturn)) static void conclude(Supervisor *supervisor, const Col
         json_t *result =
             result_new(supervisor->record, supervisor->outcome, supervisor->error,
                        supervisor->has_exit ? &supervisor->exit : NULL, supervisor->limits, collection);
+        json_object_set_new(result, "network", network_summary(supervisor));
         if ((written = write_bundle(supervisor, result)) < 0) {
             fail_context("cannot write the bundle");
             set_failed(supervisor);

@@ -9,6 +9,9 @@
 #include "sandbox/supervisor/supervisor.h"
 #include "sandbox/template.h"
 
+/* Workers inherit it, and each connection takes several. */
+#define DESCRIPTORS_WANTED 8192
+
 struct event *watch(Supervisor *supervisor, int fd, short events, event_callback_fn callback, void *context) {
     struct event *event = event_new(supervisor->loop, fd, events, callback, context);
     if (!event || (fd >= 0 && event_add(event, NULL) < 0))
@@ -52,6 +55,7 @@ static long outer_pid(void) {
 static int launch(Supervisor *supervisor, Message *request) {
     AUTO_DRIVES VmDrives drives = NO_DRIVES;
     AUTO_BUFFER Buffer reply = {0};
+    AUTO_WORKER Worker authority_maker = {0};
     get_machine(&request->body, &supervisor->machine);
     supervisor->state = (State){string_copy(get_string(&request->body)), message_take_fd(request, 0)};
     if (request->type != CONTROL_LAUNCH || reader_end(&request->body, "request") < 0)
@@ -65,7 +69,8 @@ static int launch(Supervisor *supervisor, Message *request) {
         return -1;
     /* The client fills the workspace's drive while the VM is restored. */
     put_string(&reply, supervisor->folder.name);
-    if (message_reply(WORKER_SOCKET, 0, &reply, FDS(supervisor->workspace, supervisor->scope)) < 0)
+    if (message_reply(WORKER_SOCKET, 0, &reply, FDS(supervisor->workspace, supervisor->scope)) < 0 ||
+        gate_begin_authority(&authority_maker) < 0)
         return -1;
     waits_cancel_on_hangup(WORKER_SOCKET);
     int result = vmm_driver(supervisor->machine.backend)
@@ -74,7 +79,9 @@ static int launch(Supervisor *supervisor, Message *request) {
     waits_cancel_on_hangup(-1);
     if (result < 0)
         vm_explain_end(&supervisor->vm);
-    return result < 0 || guest_attach(supervisor) < 0 ? -1 : clients_listen(supervisor);
+    return result < 0 || guest_attach(supervisor) < 0 || network_prepare(supervisor, &authority_maker) < 0
+               ? -1
+               : clients_listen(supervisor);
 }
 
 static void on_terminate(int number, short events, void *supervisor) {
@@ -83,8 +90,9 @@ static void on_terminate(int number, short events, void *supervisor) {
 
 static void raise_descriptor_limit(void) {
     struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_cur < 4096)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){smaller(4096, limit.rlim_max), limit.rlim_max});
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_cur < DESCRIPTORS_WANTED)
+        setrlimit(RLIMIT_NOFILE,
+                  &(struct rlimit){smaller(DESCRIPTORS_WANTED, limit.rlim_max), limit.rlim_max});
 }
 
 int main(void) {

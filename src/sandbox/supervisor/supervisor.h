@@ -5,6 +5,7 @@
 #include <event2/event.h>
 #include <sys/queue.h>
 
+#include "egress/gate.h"
 #include "sandbox/bundle.h"
 #include "sandbox/control.h"
 #include "vmm/vmm.h"
@@ -31,6 +32,14 @@ typedef struct Client {
     Execution *execution;
 } Client;
 
+typedef struct Network {
+    Gate gate;
+    struct event *reports;
+    json_t *refusals; /* the latest few */
+    uint64_t connections, refused, logged, unlogged;
+    char *error;
+} Network;
+
 struct Supervisor {
     struct event_base *loop;
     Phase phase;
@@ -48,6 +57,7 @@ struct Supervisor {
     bool paused;
     unsigned silent_beats;
     uint32_t next_stream;
+    Network network;
 
     LIST_HEAD(, Client) clients;
     Client *owner;
@@ -92,6 +102,17 @@ uint64_t guest_ping(Supervisor *supervisor);
 int guest_ready(Client *client, Message *request);
 int guest_dump(Client *client, Message *request);
 int guest_open_files(Supervisor *supervisor, bool as_workload);
+
+/* network.c */
+int network_prepare(Supervisor *supervisor, Worker *authority_maker);
+int network_bind(Supervisor *supervisor, const Binding *binding);
+int network_connect(Supervisor *supervisor, Message *report);
+/* Ends every connection out, and allows no new one either way. */
+void network_cut(Supervisor *supervisor, const char *why);
+/* Those after the first `number`. */
+json_t *network_refusals_since(Supervisor *supervisor, uint64_t number);
+/* For result.json. */
+json_t *network_summary(Supervisor *supervisor);
 
 /* executions.c */
 int execution_start(Client *client, Message *request);

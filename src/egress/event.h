@@ -1,0 +1,33 @@
+/* What the proxy tells the supervisor, for the log. */
+#pragma once
+
+#include "base/json.h"
+#include "egress/refusal.h"
+
+/* How far the proxy could see into a connection. */
+typedef enum Protocol {
+    PROTOCOL_UNKNOWN,
+    PROTOCOL_TCP,
+    PROTOCOL_TLS,
+    PROTOCOL_HTTP,
+    PROTOCOL_HTTPS,
+    PROTOCOL_COUNT
+} Protocol;
+
+/* Each connection has one event, at its end or when it is refused. A request has one of its own if it carries
+ * a secret, or is refused while its connection goes on. The strings are borrowed, and "" where there is none.
+ */
+typedef struct NetworkEvent {
+    bool is_request;
+    const char *host;
+    uint16_t port;
+    Protocol protocol;
+    Reason reason;
+    const char *rule, *message, *flag;
+    const char *method, *path, *secrets;
+    uint64_t sent, received; /* bytes from and to the guest */
+} NetworkEvent;
+
+void put_network_event(Buffer *buffer, const NetworkEvent *event);
+void get_network_event(Reader *reader, NetworkEvent *event);
+json_t *network_event_to_json(const NetworkEvent *event);

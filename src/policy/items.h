@@ -1,0 +1,27 @@
+/* The items of the policy's lists. Each function checks one and returns its normal form, or fails. */
+#pragma once
+
+#include "base/memory.h"
+
+/* Ends with NULL. */
+extern const char *const preset_names[];
+bool is_preset(const char *name);
+
+char *variable_item(const char *text);
+char *assignment_item(const char *text);
+char *relative_path_item(const char *text);
+char *preset_item(const char *text);
+char *allow_item(const char *text);
+char *deny_item(const char *text);
+char *host_item(const char *text);
+/* HOST=ADDRESS */
+char *resolve_item(const char *text);
+/* HOST_PORT:GUEST_PORT, where the first may be 0 */
+char *publish_item(const char *text);
+/* An absolute path */
+char *file_item(const char *text);
+char *secret_item(const char *text);
+char *header_item(const char *text);
+/* auto, none, or http://HOST:PORT */
+char *proxy_item(const char *text);
+char *image_item(const char *text);

@@ -1,0 +1,142 @@
+/* The organisation's policy, and what it leaves to everyone else. */
+#include <errno.h>
+#include <sys/stat.h>
+
+#include "base/error.h"
+#include "policy/credential.h"
+#include "policy/policy.h"
+#include "policy/rule.h"
+
+int policy_read_organisation(Policy *policy) {
+    struct stat status;
+    policy_init(policy);
+    /* One that is there but cannot be read, such as a dangling link, must not count as none. */
+    if (lstat(ORGANISATION_POLICY, &status) < 0 && errno == ENOENT)
+        return 0;
+    return policy_read(policy, ORGANISATION_POLICY);
+}
+
+int policy_start(Policy *policy) {
+    if (policy_read_organisation(policy) < 0)
+        return -1;
+    for (const Setting *setting = policy_settings; setting->key; setting++)
+        if (setting->bound == BOUND_SUBSET || setting->bound == BOUND_RULES)
+            policy_clear_list(policy, setting);
+    return 0;
+}
+
+static int check_same_values(const Policy *policy, const Policy *organisation, const Setting *setting) {
+    const Strings *fixed = policy_list(organisation, setting);
+    for (char **item = policy_list(policy, setting)->items; item && *item; item++) {
+        size_t length = strcspn(*item, "=");
+        for (size_t i = 0; i < fixed->count; i++)
+            if (strncmp(fixed->items[i], *item, length + 1) == 0 && !equal(fixed->items[i], *item))
+                return fail("%.*s cannot be changed, because " ORGANISATION_POLICY " sets it", (int)length,
+                            *item);
+    }
+    return 0;
+}
+
+static int check_subset(const Policy *policy, const Policy *organisation, const Setting *setting) {
+    const Strings *wanted = policy_list(policy, setting);
+    for (size_t i = 0; i < wanted->count; i++)
+        if (!strings_contain(policy_list(organisation, setting), wanted->items[i]))
+            return fail("%s is not among the %s that " ORGANISATION_POLICY " allows", wanted->items[i],
+                        setting->key);
+    return 0;
+}
+
+static int check_value(const Policy *policy, const Policy *organisation, const Setting *setting) {
+    AUTO_FREE char *wanted = policy_value_text(policy, setting);
+    AUTO_FREE char *allowed = policy_value_text(organisation, setting);
+    bool within = equal(wanted, allowed) || (setting->type == SETTING_CHOICE && equal(allowed, "auto"));
+    if (setting->bound == BOUND_AT_MOST) {
+        /* A duration of zero is the longest; taking one away makes it so. */
+        uint64_t shift = setting->type == SETTING_DURATION;
+        within = policy_number(policy, setting) - shift <= policy_number(organisation, setting) - shift;
+    }
+    return within ? 0
+                  : fail("%s cannot be %s, because " ORGANISATION_POLICY " sets it to %s", setting->key,
+                         wanted, allowed);
+}
+
+static bool is_covered(const char *text, const Strings *rules) {
+    AUTO_RULE Rule inner = {0};
+    for (size_t i = 0; i < rules->count && (inner.text || rule_parse(text, &inner) == 0); i++) {
+        AUTO_RULE Rule outer = {0};
+        if (rule_parse(rules->items[i], &outer) == 0 && rule_covers(&outer, &inner))
+            return true;
+    }
+    return false;
+}
+
+/* A secret allows its hosts where no rule does. */
+static int check_secret_hosts(const Policy *policy, const Policy *organisation) {
+    AUTO_STRINGS Strings places = {0};
+    for (size_t i = 0; i < policy->secrets.count; i++)
+        free(secret_parse(policy->secrets.items[i], &places));
+    for (size_t i = 0; i < places.count; i++) {
+        Host host;
+        uint16_t port;
+        bool ruled = false;
+        host_parse_authority(places.items[i], strlen(places.items[i]), &host, &port);
+        for (size_t j = 0; j < policy->allow.count && !ruled; j++) {
+            AUTO_RULE Rule rule = {0};
+            ruled = rule_parse(policy->allow.items[j], &rule) == 0 &&
+                    rule_matches_host(&rule, host.name, port, false);
+        }
+        if (!ruled && !is_covered(places.items[i], &organisation->allow))
+            return fail(
+                "a secret would allow %s, which is not within the network.allow of " ORGANISATION_POLICY,
+                places.items[i]);
+    }
+    return 0;
+}
+
+/* A list of allowed hosts would mean little if their names could be pointed elsewhere, so it binds that too.
+ */
+static int check_rules(const Policy *policy, const Policy *organisation, const Setting *setting) {
+    for (size_t i = 0; i < policy->allow.count; i++)
+        if (!is_covered(policy->allow.items[i], &organisation->allow))
+            return fail("%s is not within the %s of " ORGANISATION_POLICY, policy->allow.items[i],
+                        setting->key);
+    if (!policy_is_given(organisation, policy_find("secrets.pass")) &&
+        check_secret_hosts(policy, organisation) < 0)
+        return -1;
+    if (!policy_is_given(organisation, policy_find("network.proxy")) && starts_with(policy->proxy, "http:"))
+        return fail("network.proxy cannot be set, because " ORGANISATION_POLICY " limits the hosts");
+    return check_subset(policy, organisation, policy_find("network.resolve"));
+}
+
+int policy_check_within(const Policy *policy, const Policy *organisation) {
+    static int (*const checks[])(const Policy *, const Policy *, const Setting *) = {
+        [BOUND_SAME] = check_value,    [BOUND_AT_MOST] = check_value,
+        [BOUND_SUBSET] = check_subset, [BOUND_DEFAULT_SUBSET] = check_subset,
+        [BOUND_RULES] = check_rules,   [BOUND_SAME_VALUES] = check_same_values};
+    for (const Setting *setting = policy_settings; setting->key; setting++)
+        if (policy_is_given(organisation, setting) && checks[setting->bound] &&
+            checks[setting->bound](policy, organisation, setting) < 0)
+            return -1;
+    return 0;
+}
+
+static int check_exposure(const Policy *policy, const char *name, const char *value) {
+    if (!value || strings_contain(&policy->expose, name) || !looks_like_credential(name, value))
+        return 0;
+    return fail("%s looks like a credential, and the guest would see it. --secret %s@HOST keeps it out; "
+                "--expose %s lets it in all the same",
+                name, name, name);
+}
+
+int policy_check_variables(const Policy *policy, const Policy *organisation) {
+    for (char **name = policy->pass.items; name && *name; name++)
+        if (check_exposure(policy, *name, getenv(*name)) < 0)
+            return -1;
+    for (char **item = policy->set.items; item && *item; item++) {
+        AUTO_FREE char *name = string_from(*item, strcspn(*item, "="));
+        if (!strings_contain(&organisation->set, *item) &&
+            check_exposure(policy, name, strchr(*item, '=') + 1) < 0)
+            return -1;
+    }
+    return 0;
+}
