@@ -7,7 +7,9 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/io.h"
+#include "base/message.h"
 #include "base/text.h"
+#include "egress/forge.h"
 #include "policy/rule.h"
 
 #define PEM_BEGIN "-----BEGIN CERTIFICATE-----"
@@ -26,6 +28,21 @@ static int check_value(const char *name, const char *value) {
     return 0;
 }
 
+static void warn_of_unknown_forge(const Policy *policy, const char *name, const Strings *hosts) {
+    const char *value = getenv(name);
+    bool for_gitlab = starts_with(value, "glpat-");
+    if (!(for_gitlab || starts_with(value, "ghp_") || starts_with(value, "github_pat_")) ||
+        strings_contain(&policy->unrestricted, name))
+        return;
+    for (size_t i = 0; i < hosts->count; i++) {
+        AUTO_FREE char *host = string_from(hosts->items[i], strcspn(hosts->items[i], ":"));
+        if (!forge_of(host) && !strings_contain(&policy->github, host) &&
+            !strings_contain(&policy->gitlab, host))
+            notify("nothing keeps %s from merging at %s; if that runs %s, list it in secrets.%s", name, host,
+                   for_gitlab ? "GitLab" : "GitHub", for_gitlab ? "gitlab" : "github");
+    }
+}
+
 /* `secrets` is keyed by name, since one may be given twice with different hosts. */
 static int add_secret(const Policy *policy, const char *text, json_t *secrets, Strings *all_hosts,
                       Strings *environment) {
@@ -42,6 +59,7 @@ static int add_secret(const Policy *policy, const char *text, json_t *secrets, S
                                       "hosts", "restricted", !strings_contain(&policy->unrestricted, name)));
         strings_add_owned(environment, string_format("%s=%s", name, placeholder));
     }
+    warn_of_unknown_forge(policy, name, &hosts);
     AUTO_JSON json_t *list = json_texts(&hosts);
     json_array_extend(json_object_get(json_object_get(secrets, name), "hosts"), list);
     strings_add_all(all_hosts, (const char *const *)hosts.items);

@@ -70,6 +70,9 @@ static int dial(Connection *connection, bool plain_http) {
                                 &dialed, &connection->refusal) < 0)
         return -1;
     connection->server.fd = dialed.fd;
+    connection->reached = true;
+    connection->proxy->log(
+        &(NetworkEvent){.kind = NETWORK_OPENED, .host = connection->host.name, .port = connection->port});
     free(connection->through_proxy);
     connection->through_proxy = dialed.through_proxy;
     /* Some proxies quote the request on their error pages. */

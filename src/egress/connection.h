@@ -44,7 +44,7 @@ typedef struct Connection {
     bool has_secret; /* the host is one that a secret goes to */
     Mask mask;
     char *through_proxy;
-    bool cut_short, logged;
+    bool reached, cut_short, logged;
     int64_t last_moved_ms;
 } Connection;
 

@@ -14,11 +14,16 @@ typedef enum Protocol {
     PROTOCOL_COUNT
 } Protocol;
 
-/* Each connection has one event, at its end or when it is refused. A request has one of its own if it carries
- * a secret, or is refused while its connection goes on. The strings are borrowed, and "" where there is none.
- */
+typedef enum NetworkEventKind {
+    NETWORK_CONNECTION, /* each has one, at its end or when it is refused */
+    NETWORK_OPENED,     /* before the first byte goes to a server, so that not even a crash hides the host */
+    NETWORK_REQUEST,    /* one that carries a secret, or is refused on a connection that was allowed */
+    NETWORK_KINDS,
+} NetworkEventKind;
+
+/* The strings are borrowed, and "" where there is none. */
 typedef struct NetworkEvent {
-    bool is_request;
+    NetworkEventKind kind;
     const char *host;
     uint16_t port;
     Protocol protocol;
@@ -30,4 +35,5 @@ typedef struct NetworkEvent {
 
 void put_network_event(Buffer *buffer, const NetworkEvent *event);
 void get_network_event(Reader *reader, NetworkEvent *event);
+const char *network_event_type(const NetworkEvent *event);
 json_t *network_event_to_json(const NetworkEvent *event);

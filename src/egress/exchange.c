@@ -109,12 +109,10 @@ int exchange_begin(Exchange *exchange) {
     REMOVE(request, HOP_BY_HOP, "expect", "te", "trailer", "x-forwarded-host", "x-host", "forwarded");
     /* An echo could not be masked if it came compressed, in another character set, or in pieces. */
     if (connection->has_secret) {
-        REMOVE(request, "accept-encoding", "accept-charset", "grpc-accept-encoding",
+        REMOVE(request, "range", "if-range", "accept-encoding", "accept-charset", "grpc-accept-encoding",
                "connect-accept-encoding", "sec-websocket-extensions");
         head_add(request, "accept-encoding", "identity");
     }
-    if (exchange->swap.names.count)
-        REMOVE(request, "range", "if-range");
     return 0;
 }
 
@@ -157,11 +155,12 @@ static void log_request(const Exchange *exchange) {
     const char *target = exchange->request.target ? exchange->request.target : "";
     /* Queries often hold signed tokens. */
     AUTO_FREE char *path = string_from(target, smaller(strcspn(target, "?"), LOGGED_PATH_LENGTH));
+    AUTO_FREE char *method = string_format("%.20s", exchange->request.method ? exchange->request.method : "");
     NetworkEvent event = connection_event(exchange->connection, &exchange->refusal, &message);
     for (size_t i = 0; i < exchange->swap.names.count; i++)
         buffer_printf(&names, "%s%s", i ? "," : "", exchange->swap.names.items[i]);
-    event.is_request = true;
-    event.method = exchange->request.method;
+    event.kind = NETWORK_REQUEST;
+    event.method = method;
     event.path = path;
     event.secrets = buffer_text(&names);
     exchange->connection->proxy->log(&event);
@@ -176,9 +175,21 @@ void exchange_log_refusal(const Exchange *exchange) {
     log_request(exchange);
 }
 
+static bool has_ascii_charset(const char *type) {
+    static const char *const known[] = {"utf-8",     "utf8",        "us-ascii", "ascii",
+                                        "iso-8859-", "windows-125", "latin",    "binary"};
+    const char *name = strcasestr(type, "charset") + strlen("charset");
+    for (size_t i = 0; i < COUNT_OF(known); i++)
+        if (strncasecmp(name + strspn(name, "=\" "), known[i], strlen(known[i])) == 0)
+            return !strcasestr(name, "charset");
+    return false;
+}
+
 static bool is_encoded(const Head *response) {
     for (size_t i = 0; i < response->names.count; i++) {
         const char *name = response->names.items[i], *value = response->values.items[i];
+        if (header_name_is(name, "content-type") && strcasestr(value, "charset") && !has_ascii_charset(value))
+            return true;
         if ((header_name_is(name, "content-encoding") || header_name_is(name, "grpc-encoding") ||
              header_name_is(name, "connect-content-encoding") ||
              header_name_is(name, "sec-websocket-extensions")) &&
@@ -192,7 +203,8 @@ int exchange_response_head(Exchange *exchange, Head *response) {
     const Connection *connection = exchange->connection;
     if (connection->has_secret && is_encoded(response))
         return refuse(&exchange->refusal, REASON_BAD_RESPONSE,
-                      "it compressed its response unasked, so a secret in that could not be masked");
+                      "its response is compressed, or in a rare character set, so a secret in that could not "
+                      "be masked");
     exchange->grpc |= starts_with(head_get(response, "content-type"), "application/grpc");
     REMOVE(response, HOP_BY_HOP, "alt-svc");
     /* A session that the secret opened would be a real credential. */

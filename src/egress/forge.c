@@ -1,13 +1,14 @@
 #include "egress/forge.h"
 
 #include <ctype.h>
+#include <fnmatch.h>
 #include <strings.h>
 
 #include "base/error.h"
 #include "base/json.h"
 #include "egress/graphql.h"
 #include "egress/target.h"
-#include "policy/host.h"
+#include "policy/rule.h"
 
 typedef enum Call { CALL_OTHER, CALL_FETCH, CALL_TEXT, CALL_REVIEW, CALL_GRAPHQL } Call;
 
@@ -40,20 +41,23 @@ static const struct {
 
 static const char *const mutations[][6] = {
     [FORGE_GITHUB] = {"addComment", "addDiscussionComment", "addPullRequestReviewThreadReply",
-                      "createPullRequest"},
+                      "createPullRequest", "requestReviews"},
     [FORGE_GITLAB] = {"createNote", "createDiffNote", "createDiscussion", "mergeRequestCreate"},
 };
 
 Forge forge_of(const char *host) {
     if (starts_with(host, "github.") || host_is_under(host, "github.com") || host_is_under(host, "ghe.com"))
         return FORGE_GITHUB;
-    return starts_with(host, "gitlab.") || host_is_under(host, "gitlab.com") ? FORGE_GITLAB : FORGE_NONE;
+    return starts_with(host, "gitlab.") || host_is_under(host, "gitlab.com") ||
+                   host_is_under(host, "gitlab-dedicated.com")
+               ? FORGE_GITLAB
+               : FORGE_NONE;
 }
 
-/* GitLab names a project by its path, with the slashes encoded. */
+/* GitLab names a project by its path, with slashes and dots encoded. */
 static const char *skip_name(Forge forge, const char *text) {
     while (isalnum((uint8_t)*text) || (*text && strchr("._-", *text)) ||
-           (forge == FORGE_GITLAB && !strncasecmp(text, "%2f", 3)))
+           (forge == FORGE_GITLAB && (!strncasecmp(text, "%2f", 3) || !strncasecmp(text, "%2e", 3))))
         text += *text == '%' ? 3 : 1;
     return text;
 }
@@ -90,18 +94,33 @@ static Call find_call(Forge forge, const char *target) {
     return CALL_OTHER;
 }
 
-static int check_reading(const char *path, const char *target) {
+/* Places on GitLab that answer with other credentials. It takes an ending such as .json on any of them. */
+static bool yields_tokens(const char *path) {
+    static const char *const places[] = {"*/jwt/auth", "*/api/v4/*/variables", "*/api/v4/*/triggers",
+                                         "*/api/v4/*/secure_files"};
+    for (size_t i = 0; i < COUNT_OF(places); i++) {
+        AUTO_FREE char *longer = string_format("%s[./]*", places[i]);
+        if (fnmatch(places[i], path, FNM_CASEFOLD) == 0 || fnmatch(longer, path, FNM_CASEFOLD) == 0)
+            return true;
+    }
+    return false;
+}
+
+static int check_reading(Forge forge, const char *path, const char *target) {
     AUTO_BUFFER Buffer whole = {0};
-    AUTO_FREE char *loose = path_loosest(path);
+    AUTO_FREE char *parted = path_with_slashes(path);
+    AUTO_FREE char *loose = path_loosest(parted);
+    /* A file in a repository may have any name. */
+    bool is_file =
+        fnmatch("/api/v4/projects/*/repository/files/*", path, FNM_PATHNAME | FNM_LEADING_DIR) == 0;
     percent_decode(target, strlen(target), &whole);
     if (strcasestr(buffer_text(&whole), "git-receive-pack"))
         return fail("it would push");
-    if (!strncasecmp(loose, "/jwt/auth", strlen("/jwt/auth")))
-        return fail("it would fetch another token");
-    if (!strncasecmp(loose, "/graphql", strlen("/graphql")) ||
-        !strncasecmp(loose, "/api/graphql", strlen("/api/graphql")))
-        return strchr(target, '?') ? fail("GraphQL must come by POST") : 0;
-    return 0;
+    if (forge == FORGE_GITLAB && (yields_tokens(loose) && !is_file))
+        return fail("it would fetch other credentials");
+    bool graphql =
+        strcasestr(loose, "/api/graphql") || strncasecmp(loose, "/graphql", strlen("/graphql")) == 0;
+    return graphql && strchr(target, '?') ? fail("GraphQL must come by POST") : 0;
 }
 
 int forge_check_head(Forge forge, const Head *request) {
@@ -109,7 +128,7 @@ int forge_check_head(Forge forge, const Head *request) {
     if (!path)
         return fail("its path is ambiguous");
     if (equal(request->method, "GET") || equal(request->method, "HEAD"))
-        return check_reading(path, request->target);
+        return check_reading(forge, path, request->target);
     Call call = equal(request->method, "POST") ? find_call(forge, request->target) : CALL_OTHER;
     if (call == CALL_OTHER)
         return fail("%s %s does none of these", request->method,
@@ -133,7 +152,7 @@ static int check_text(Forge forge, const char *text) {
         const char *word = line + strspn(line, " \t\r\f\v"), *end = word + 1;
         while (*word == '/' && (isalpha((uint8_t)*end) || !isascii(*end) || *end == '_' || *end == '\r'))
             end++;
-        if (*word == '/' && end > word + 1 && !(*end && strchr("/.", *end)))
+        if (*word == '/' && end > word + 1 && !(*end && strchr("/.-0123456789", *end)))
             return fail("a line of its text is a quick action");
     }
     return 0;
@@ -157,11 +176,12 @@ static int check_value(Forge forge, const char *key, json_t *value) {
 
 static int check_form(Forge forge, const Buffer *body) {
     AUTO_FREE char *copy = string_copy(buffer_text(body));
-    if (strlen(copy) != body->length)
-        return fail("its body is malformed");
+    /* Servers differ on whether a semicolon ends a field. */
+    if (strcspn(copy, ";") != body->length)
+        return fail("its form holds a NUL or a semicolon that is not encoded");
     for (char *plus = copy; (plus = strchr(plus, '+'));)
         *plus = ' ';
-    for (char *rest = copy, *pair; (pair = strsep(&rest, "&;"));) {
+    for (char *rest = copy, *pair; (pair = strsep(&rest, "&"));) {
         AUTO_BUFFER Buffer decoded = {0};
         size_t length = strcspn(pair, "=");
         percent_decode(pair, length, &decoded);
@@ -202,7 +222,9 @@ static int check_graphql(Forge forge, json_t *call) {
         if (!is_allowed_mutation(forge, fields.items[i]))
             return fail("the mutation %.100s does none of these", fields.items[i]);
     for (size_t i = 0; fields.count && i < strings.count; i++)
-        if (check_text(forge, strings.items[i]) < 0)
+        if (forge == FORGE_GITLAB && strchr(strings.items[i], '\\'))
+            return fail("some servers unescape a string in it twice: pass that text as a variable");
+        else if (check_text(forge, strings.items[i]) < 0)
             return -1;
     return fields.count ? check_value(forge, "", json_object_get(call, "variables")) : 0;
 }

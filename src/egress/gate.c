@@ -20,6 +20,7 @@ int gate_finish_authority(Gate *gate, Worker *maker) {
         return -1;
     gate->certificate = string_copy(get_string(&reply.body));
     gate->key = string_copy(get_string(&reply.body));
+    worker_stop(maker);
     return reader_end(&reply.body, "certificate authority");
 }
 

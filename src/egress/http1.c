@@ -47,7 +47,11 @@ static Next explain(Http1 *http) {
     AUTO_BUFFER Buffer body = {0};
     AUTO_FREE char *line = exchange_explain(&http->exchange, &response, &body);
     side_close(&connection->server);
-    connection->refusal = http->exchange.refusal;
+    /* A connection that has carried something must not go into the log as refused. */
+    if (connection->reached && !connection->refusal.reason)
+        exchange_log_refusal(&http->exchange);
+    else
+        connection->refusal = http->exchange.refusal;
     if (http->responding) {
         connection->cut_short = true;
         return NEXT_CLOSE;

@@ -11,6 +11,8 @@
 
 #define STREAMS_AT_ONCE 64
 #define STREAM_WINDOW (256 * KIB)
+/* For all open streams together, once unpacked. */
+#define HEADS_LIMIT (512 * KIB)
 #define CONNECTION_WINDOW (2 * MIB)
 
 typedef enum End { GUEST, SERVER } End;
@@ -28,6 +30,7 @@ typedef struct Stream {
     LIST_ENTRY(Stream) link;
     Exchange exchange;
     Flow from[2];
+    size_t head_bytes;
     bool refused;
 } Stream;
 
@@ -42,6 +45,7 @@ typedef struct Http2 {
     Connection *connection;
     Peer peers[2];
     LIST_HEAD(, Stream) streams;
+    size_t head_bytes;
     Deadline head_due;
 } Http2;
 
@@ -74,6 +78,7 @@ static void stream_free(Http2 *http, Stream *stream) {
         head_free(&stream->from[end].head);
         buffer_free(&stream->from[end].pending);
     }
+    http->head_bytes -= stream->head_bytes;
     exchange_free(&stream->exchange);
     LIST_REMOVE(stream, link);
     free(stream);
@@ -131,11 +136,20 @@ static void send_response(Http2 *http, Stream *stream, const Head *head) {
         reset(http, stream, GUEST, NGHTTP2_INTERNAL_ERROR);
 }
 
+static void say_goodbye(Http2 *http) {
+    nghttp2_session *guest = http->peers[GUEST].session;
+    nghttp2_submit_goaway(guest, NGHTTP2_FLAG_NONE, nghttp2_session_get_last_proc_stream_id(guest),
+                          NGHTTP2_NO_ERROR, NULL, 0);
+}
+
 static void explain(Http2 *http, Stream *stream) {
     AUTO_HEAD Head response = {0};
     Flow *answer = &stream->from[SERVER];
     stream->refused = true;
     exchange_log_refusal(&stream->exchange);
+    /* On a new connection, it may have more luck. */
+    if (http->connection->refusal.reason)
+        say_goodbye(http);
     reset(http, stream, SERVER, NGHTTP2_CANCEL);
     if (answer->started) {
         reset(http, stream, GUEST, NGHTTP2_INTERNAL_ERROR);
@@ -207,12 +221,6 @@ static void pass_on(Http2 *http, Stream *stream, End end) {
     nghttp2_session_resume_data(http->peers[!end].session, stream->from[!end].id);
 }
 
-static void say_goodbye(Http2 *http) {
-    nghttp2_session *guest = http->peers[GUEST].session;
-    nghttp2_submit_goaway(guest, NGHTTP2_FLAG_NONE, nghttp2_session_get_last_proc_stream_id(guest),
-                          NGHTTP2_NO_ERROR, NULL, 0);
-}
-
 static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *context) {
     const Peer *peer = context;
     Stream *stream = find_stream(peer, frame->hd.stream_id);
@@ -266,6 +274,9 @@ static int on_field(nghttp2_session *session, const nghttp2_frame *frame, const 
     if (!stream || stream->refused)
         return 0;
     Head *head = &stream->from[peer->end].head;
+    stream->head_bytes += name_length + value_length;
+    if ((peer->http->head_bytes += name_length + value_length) > HEADS_LIMIT)
+        return NGHTTP2_ERR_CALLBACK_FAILURE;
     if (equal(name, ":authority"))
         name = "host", name_length = strlen(name);
     if (equal(name, ":method") || equal(name, ":path"))
@@ -361,7 +372,7 @@ static void run(Http2 *http) {
             lost = server->side->ended = true;
             lose_server(http);
         }
-        while (transmit(guest) | (!lost && transmit(server)))
+        while (transmit(guest) || (!lost && transmit(server)))
             continue;
         if (guest->side->ended ||
             !(nghttp2_session_want_read(guest->session) || nghttp2_session_want_write(guest->session)))

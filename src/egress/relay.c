@@ -38,12 +38,13 @@ static void advance(Lane *lane) {
 }
 
 void relay(Connection *connection) {
-    uint8_t rooms[2][BACKLOG_LIMIT];
+    /* Not on the stack, where every page would be touched at once. */
+    AUTO_FREE uint8_t *rooms = reallocate(NULL, 2, BACKLOG_LIMIT);
     Side *guest = &connection->guest, *server = &connection->server;
     /* What came before the decision goes first, and so does the answer to a CONNECT. */
     buffer_move(&guest->output, guest->output.length, &guest->wire);
-    Lane lanes[] = {{guest, server, guest->input.data, guest->input.length, false, rooms[0]},
-                    {server, guest, guest->wire.data, guest->wire.length, false, rooms[1]}};
+    Lane lanes[] = {{guest, server, guest->input.data, guest->input.length, false, rooms},
+                    {server, guest, guest->wire.data, guest->wire.length, false, rooms + BACKLOG_LIMIT}};
     struct pollfd watched[] = {{.revents = lanes[0].left || guest->ended},
                                {.revents = lanes[1].left > 0},
                                {.fd = connection->proxy->stop, .events = POLLIN}};

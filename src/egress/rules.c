@@ -50,11 +50,8 @@ static void add_registry(Rules *rules, const json_t *registry, const Strings *pr
                           string_format("%s=%s", base.host.name, json_get_text(registry, "address")));
 }
 
-/* 0 if the rule is for another host. */
 static size_t closeness(const Route *route, const char *host, uint16_t port) {
-    return !rule_matches_host(&route->rule, host, port, false) ? 0
-           : route->rule.wildcard                              ? strlen(route->rule.host.name)
-                                                               : SIZE_MAX;
+    return rule_closeness(&route->rule, host, port);
 }
 
 static const Route *closest(const Routes *routes, const char *host, uint16_t port) {
@@ -186,6 +183,9 @@ int rules_check_host(const Rules *rules, const char *host, uint16_t port, Permis
     AUTO_FREE char *place = string_format("%s:%u", host, port);
     const Route *unlimited = unlimited_route(rules, host, port);
     bool has_secret = strings_contain(&rules->secret_hosts, place);
+    if (unlimited && unlimited->rule.tcp && denies_some(rules, host, port))
+        return refuse(refusal, REASON_DENIED,
+                      "a rule denies some of its methods or paths, which plain TCP would hide");
     *permission =
         (Permission){.handling = has_secret || rules_limit_requests(rules, host, port) ? HANDLING_INSPECT
                                  : unlimited->rule.tcp                                 ? HANDLING_TCP
@@ -203,11 +203,14 @@ int rules_check_request(const Rules *rules, const char *host, uint16_t port, con
     if (!path)
         return refuse(refusal, REASON_REQUEST,
                       "its rules look at paths, and servers differ on what this one means");
+    AUTO_FREE char *parted = path_with_slashes(path);
     AUTO_FREE char *loose = path_loosest(path);
+    AUTO_FREE char *loose_parted = path_loosest(parted);
     for (const Route *route = rules->deny.items; route && route < rules->deny.items + rules->deny.count;
          route++)
         if (rule_matches_host(&route->rule, host, port, true) &&
-            rule_matches_request(&route->rule, method, loose, true))
+            (rule_matches_request(&route->rule, method, loose, true) ||
+             rule_matches_request(&route->rule, method, loose_parted, true)))
             return deny(route, refusal);
     for (const Route *route = NULL; (route = next_route(rules, route, host, port));)
         if (rule_matches_request(&route->rule, method, path, false))

@@ -8,6 +8,10 @@
 #include "egress/target.h"
 
 #define BASIC "Basic "
+/* With long text in front of it, a secret could be pushed across the point where a server cuts its echo off.
+ */
+#define SCHEME_MAX_LENGTH 16
+#define LOGIN_MAX_LENGTH 64
 
 void secrets_load(Secrets *secrets, const json_t *termination) {
     const char *name;
@@ -67,9 +71,9 @@ int secrets_check_bytes(const Secrets *secrets, const char *place, const void *b
         if (strings_contain(&secret->hosts, place) ||
             !memmem(bytes, length, secret->placeholder, strlen(secret->placeholder)))
             continue;
-        refuse(refusal, REASON_PLACEHOLDER,
-               "the request holds the placeholder of %s, which is not for this host", secret->name);
-        return suggest(refusal, "--secret %s@%s", secret->name, place);
+        /* No flag is suggested: to follow that would hand the secret to whoever asked. */
+        return refuse(refusal, REASON_PLACEHOLDER,
+                      "the request holds the placeholder of %s, which is not for this host", secret->name);
     }
     return 0;
 }
@@ -111,6 +115,8 @@ int secrets_check_head(const Secrets *secrets, const char *place, const Head *re
 
 static char *swap_basic(const Secret *secret, const char *plain) {
     size_t user = strcspn(plain, ":"), size = strlen(secret->placeholder);
+    if (strlen(plain) > size + 1 + LOGIN_MAX_LENGTH)
+        return NULL;
     AUTO_FREE char *swapped = plain[user] && equal(plain + user + 1, secret->placeholder)
                                   ? string_format("%.*s:%s", (int)user, plain, secret->value)
                               : user == size && starts_with(plain, secret->placeholder)
@@ -126,7 +132,8 @@ static char *swap_value(const Secret *secret, const char *value) {
     size_t scheme = strspn(value, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ-");
     if (equal(value, secret->placeholder))
         return string_copy(secret->value);
-    if (value[scheme] == ' ' && equal(value + scheme + strspn(value + scheme, " "), secret->placeholder))
+    if (scheme <= SCHEME_MAX_LENGTH && value[scheme] == ' ' &&
+        equal(value + scheme + strspn(value + scheme, " "), secret->placeholder))
         return string_format("%.*s %s", (int)scheme, value, secret->value);
     return basic ? swap_basic(secret, basic) : NULL;
 }
@@ -159,5 +166,10 @@ int secrets_swap(const Secrets *secrets, const char *place, bool verified, Head 
             swap->restricted = secret->restricted ? secret->name : swap->restricted;
         }
     }
+    /* A request without one might carry a token that it was used to read. */
+    for (const Secret *secret = secrets->items;
+         !swap->names.count && secret < secrets->items + secrets->count; secret++)
+        if (secret->restricted && strings_contain(&secret->hosts, place))
+            swap->restricted = secret->name;
     return 0;
 }

@@ -36,7 +36,7 @@ size_t secrets_unfinished(const Secrets *secrets, const Buffer *bytes);
 
 typedef struct Swap {
     Strings names;          /* of the secrets that were put in */
-    const char *restricted; /* one of them that the policy has not freed, or NULL */
+    const char *restricted; /* one of them, or else of the host's, that the policy has not freed; or NULL */
 } Swap;
 
 /* Only where a placeholder is the whole credential in a header that is meant for one. `verified` says that

@@ -28,20 +28,33 @@ char *target_decode_path(const char *target) {
             (dots && strchr("/;?#", path[i + 1 + dots])))
             return NULL;
     }
-    return string_copy(path);
+    Buffer kept = {0};
+    for (const char *next = target, *end = next + strcspn(next, "?"); next < end;) {
+        const char *slash = strcasestr(next, "%2f");
+        slash = slash && slash < end ? slash : end;
+        percent_decode(next, (size_t)(slash - next), &kept);
+        buffer_printf(&kept, "%s", slash < end ? "%2F" : "");
+        next = slash < end ? slash + 3 : end;
+    }
+    return (char *)kept.data;
 }
 
 char *path_loosest(const char *path) {
     Buffer loose = {0};
-    for (const char *next = path; *(next += strspn(next, "/")); next += strcspn(next, "/"))
-        if (*next != ';')
-            buffer_printf(&loose, "/%.*s", (int)strcspn(next, "/;"), next);
+    for (const char *next = path; *(next += strspn(next, "/")); next += strcspn(next, "/")) {
+        size_t length = strcspn(next, "/;?#");
+        while (length > 0 && strchr(". ", next[length - 1]))
+            length--;
+        if (length)
+            buffer_printf(&loose, "/%.*s", (int)length, next);
+    }
     return loose.length ? (char *)loose.data : string_copy("/");
 }
 
 bool path_is_quotable(const char *path) {
     size_t length = 0;
-    while (isalnum((uint8_t)path[length]) || (path[length] && strchr("/._-@+:", path[length])))
+    while (isalnum((uint8_t)path[length]) || (path[length] && strchr("/._-@+:", path[length])) ||
+           starts_with(path + length, "%2F"))
         length++;
     return !path[length] && length <= 200 && !strstr(path, "//");
 }

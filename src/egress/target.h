@@ -5,10 +5,11 @@
 
 /* Appends the bytes with each %XX decoded. */
 void percent_decode(const char *text, size_t length, Buffer *into);
-/* The path without its query, decoded. NULL if some server might take it for another path: it has dot
- * segments, a backslash, a control character or a second layer of encoding. */
+/* The path without its query, decoded but for %2F. NULL if some server might take it for another path: it has
+ * dot segments, a backslash, a control character or a second layer of encoding. */
 char *target_decode_path(const char *target);
-/* What the most lenient server would make of a decoded path: without empty segments and ;parameters. */
+/* What the most lenient server would make of a decoded path: without empty segments, ;parameters and trailing
+ * dots. */
 char *path_loosest(const char *path);
 /* Short, and of characters that mean nothing to a shell or a rule. */
 bool path_is_quotable(const char *path);

@@ -12,7 +12,7 @@
 
 #include "base/error.h"
 
-#define STACK_SIZE (384 * KIB)
+#define STACK_SIZE (256 * KIB)
 /* Stacks count, though little of each is ever touched. */
 #define MEMORY_LIMIT (1536 * MIB)
 

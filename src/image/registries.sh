@@ -29,7 +29,7 @@ ask_npm() {
     ! has yarn || echo "files $(COREPACK_ENABLE_NETWORK=0 patiently yarn config get registry)"
 }
 
-# Cargo names its index only when it cannot reach it. Port 0 is one that nothing listens on.
+# Cargo names its index only in the log of an attempt to reach it. The proxy on port 0 keeps that from leaving.
 cargo_index() {
     local project
     project=$(mktemp --directory)
@@ -37,7 +37,7 @@ cargo_index() {
     printf '[package]\nname = "probe"\nversion = "0.0.0"\n[lib]\npath = "none"\n[dependencies]\nprobe-me = "1"\n' \
         >"$project/Cargo.toml"
     CARGO_HOME=$project CARGO_NET_RETRY=0 CARGO_NET_OFFLINE=false CARGO_HTTP_PROXY=127.0.0.1:0 no_proxy='' NO_PROXY='' \
-        RUSTUP_AUTO_INSTALL=0 timeout 60 cargo generate-lockfile --manifest-path "$project/Cargo.toml" 2>&1 </dev/null |
+        CARGO_LOG=debug RUSTUP_AUTO_INSTALL=0 timeout 60 cargo generate-lockfile --manifest-path "$project/Cargo.toml" 2>&1 </dev/null |
         sed -nE 's,.*(https?://[^ `]+/)config\.json.*,\1,p' | head -n 1
     rm -r "$project"
 }

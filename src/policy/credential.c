@@ -8,6 +8,21 @@
 #define TOKEN_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
 #define TOKEN_MIN_LENGTH 16
 
+/* Words and versions, as in npm_config_update_notifier or linux-node20-v3, break off sooner, and keep to one
+ * case. */
+static bool looks_random(const char *text, size_t length) {
+    size_t run = 0, longest = 0;
+    bool upper = false, lower = false, digit = false;
+    for (size_t i = 0; i < length; i++) {
+        run = isalnum((uint8_t)text[i]) ? run + 1 : 0;
+        longest = run > longest ? run : longest;
+        upper |= isupper((uint8_t)text[i]) != 0;
+        lower |= islower((uint8_t)text[i]) != 0;
+        digit |= isdigit((uint8_t)text[i]) != 0;
+    }
+    return longest >= TOKEN_MIN_LENGTH || (digit && (longest >= 10 || (upper && lower)));
+}
+
 static bool has_token(const char *value) {
     static const char *const prefixes[] = {
         "ghp_", "gho_",     "ghu_",     "ghs_",     "ghr_",      "github_pat_", "glpat-", "gldt-", "glrt-",
@@ -17,11 +32,8 @@ static bool has_token(const char *value) {
          word += strspn(word, TOKEN_LETTERS), word += strcspn(word, TOKEN_LETTERS)) {
         size_t length = strspn(word, TOKEN_LETTERS);
         for (size_t i = 0; i < COUNT_OF(prefixes); i++) {
-            const char *rest = word + strlen(prefixes[i]);
-            /* Words such as npm_config_update_notifier have no long run without a break. */
             if (starts_with(word, prefixes[i]) && length >= strlen(prefixes[i]) + TOKEN_MIN_LENGTH &&
-                (strcspn(rest, "_-") >= TOKEN_MIN_LENGTH ||
-                 strspn(rest, "abcdefghijklmnopqrstuvwxyz_-") < strspn(rest, TOKEN_LETTERS)))
+                looks_random(word, length))
                 return true;
         }
     }
@@ -34,8 +46,9 @@ static bool has_password_for_another_machine(const char *value) {
         return false;
     authority += 3;
     const char *at = memrchr(authority, '@', strcspn(authority, "/ "));
-    return at && memchr(authority, ':', (size_t)(at - authority)) && !starts_with(at, "@localhost") &&
-           !starts_with(at, "@127.0.0.1");
+    bool local = at && (starts_with(at, "@localhost") || starts_with(at, "@127.0.0.1")) &&
+                 strchr(":/", at[strlen("@localhost")]);
+    return at && memchr(authority, ':', (size_t)(at - authority)) && !local;
 }
 
 bool has_credential_shape(const char *value) {
@@ -43,9 +56,9 @@ bool has_credential_shape(const char *value) {
 }
 
 static bool has_telling_name(const char *name) {
-    static const char *const words[] = {"TOKEN",  "SECRET",     "PASSWORD", "PASSWD",     "PASSPHRASE",
-                                        "APIKEY", "KEY",        "PAT",      "CREDENTIAL", "CREDENTIALS",
-                                        "AUTH",   "PGPASSWORD", "AUTHTOKEN"};
+    static const char *const words[] = {"TOKEN",      "SECRET",      "PASSWORD", "PASSWD",     "PASS",
+                                        "PWD",        "PASSPHRASE",  "APIKEY",   "KEY",        "PAT",
+                                        "CREDENTIAL", "CREDENTIALS", "AUTH",     "PGPASSWORD", "AUTHTOKEN"};
     for (const char *part = name; *part; part += strcspn(part, "_"), part += strspn(part, "_"))
         for (size_t i = 0; i < COUNT_OF(words); i++)
             if (strcspn(part, "_") == strlen(words[i]) && strncasecmp(part, words[i], strlen(words[i])) == 0)
@@ -54,13 +67,11 @@ static bool has_telling_name(const char *name) {
 }
 
 bool looks_like_credential(const char *name, const char *value) {
-    bool digit = false, letter = false;
-    for (const char *next = value; *next; next++) {
-        digit |= isdigit((uint8_t)*next) != 0;
-        letter |= isalpha((uint8_t)*next) != 0;
-    }
-    bool is_place =
-        *value == '/' || starts_with(value, "./") || starts_with(value, "~/") || strstr(value, "://");
-    return has_credential_shape(value) || (has_telling_name(name) && letter && !is_place &&
-                                           !strchr(value, ' ') && strlen(value) >= (digit ? 12 : 20));
+    size_t length = strlen(value);
+    /* One AWS secret key in 64 starts with a slash. */
+    bool is_path = *value == '/' && !(length == 40 && strcasestr(name, "SECRET"));
+    bool is_place = is_path || starts_with(value, "./") || starts_with(value, "~/") || strstr(value, "://");
+    return has_credential_shape(value) ||
+           (has_telling_name(name) && !is_place && !strchr(value, ' ') && length >= 12 &&
+            strspn(value, "0123456789") < length && looks_random(value, length));
 }

@@ -9,6 +9,7 @@
 #include "policy/rule.h"
 
 #define REJECT(...) (fail(__VA_ARGS__), NULL)
+#define NOT_A_NAME "that looks like a credential itself: give the name of the variable that holds it"
 
 const char *const preset_names[] = {"npm", "pypi", "crates", "go", "debian", NULL};
 
@@ -20,6 +21,8 @@ bool is_preset(const char *name) {
 }
 
 char *variable_item(const char *text) {
+    if (has_credential_shape(text))
+        return REJECT(NOT_A_NAME);
     return check_variable_name(text, strlen(text)) < 0 ? NULL : string_copy(text);
 }
 
@@ -115,7 +118,7 @@ char *secret_item(const char *text) {
     if (!name)
         return NULL;
     if (has_credential_shape(name))
-        return REJECT("that looks like the value: give the name of the variable that holds it");
+        return REJECT(NOT_A_NAME);
     for (size_t i = 0; i < hosts.count; i++)
         buffer_printf(&normal, "%s%s%s", i ? "" : name, i ? "," : "@", hosts.items[i]);
     return (char *)normal.data;

@@ -60,14 +60,41 @@ static int check_value(const Policy *policy, const Policy *organisation, const S
                          wanted, allowed);
 }
 
+/* As when a connection is decided, only the organisation's closest rules for the host count. */
+static bool is_covered_at(const Rule *inner, uint16_t port, const Strings *rules) {
+    AUTO_FREE char *sample = string_format("%s%s", inner->wildcard ? "*." : "", inner->host.name);
+    size_t best = 0;
+    bool covered = false;
+    for (size_t i = 0; i < rules->count; i++) {
+        AUTO_RULE Rule outer = {0};
+        size_t closeness = rule_parse(rules->items[i], &outer) < 0 ? 0 : rule_closeness(&outer, sample, port);
+        covered =
+            (covered && closeness <= best) || (closeness && closeness >= best && rule_covers(&outer, inner));
+        best = closeness > best ? closeness : best;
+    }
+    return covered;
+}
+
 static bool is_covered(const char *text, const Strings *rules) {
     AUTO_RULE Rule inner = {0};
-    for (size_t i = 0; i < rules->count && (inner.text || rule_parse(text, &inner) == 0); i++) {
-        AUTO_RULE Rule outer = {0};
-        if (rule_parse(rules->items[i], &outer) == 0 && rule_covers(&outer, &inner))
-            return true;
+    if (rule_parse(text, &inner) < 0)
+        return false;
+    return inner.port ? is_covered_at(&inner, inner.port, rules)
+                      : is_covered_at(&inner, 80, rules) && is_covered_at(&inner, 443, rules);
+}
+
+/* A wildcard would also allow, in full, a host under it that the organisation limits. */
+static const char *overrun_limit(const char *text, const Policy *policy, const Policy *organisation) {
+    AUTO_RULE Rule wide = {0};
+    for (size_t i = 0;
+         i < organisation->allow.count && (wide.text || rule_parse(text, &wide) == 0) && wide.wildcard; i++) {
+        AUTO_RULE Rule narrow = {0};
+        const char *limit = organisation->allow.items[i];
+        if (rule_parse(limit, &narrow) == 0 && rule_is_limited(&narrow) &&
+            host_is_under(narrow.host.name, wide.host.name) && !strings_contain(&policy->allow, limit))
+            return limit;
     }
-    return false;
+    return NULL;
 }
 
 /* A secret allows its hosts where no rule does. */
@@ -100,6 +127,12 @@ static int check_rules(const Policy *policy, const Policy *organisation, const S
         if (!is_covered(policy->allow.items[i], &organisation->allow))
             return fail("%s is not within the %s of " ORGANISATION_POLICY, policy->allow.items[i],
                         setting->key);
+    for (size_t i = 0; i < policy->allow.count; i++) {
+        const char *limit = overrun_limit(policy->allow.items[i], policy, organisation);
+        if (limit)
+            return fail("%s needs the rule '%s' beside it, as in " ORGANISATION_POLICY,
+                        policy->allow.items[i], limit);
+    }
     if (!policy_is_given(organisation, policy_find("secrets.pass")) &&
         check_secret_hosts(policy, organisation) < 0)
         return -1;

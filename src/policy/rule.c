@@ -35,8 +35,9 @@ static int parse_methods(char *list, Rule *rule) {
 
 static int parse_path(const char *path, Rule *rule) {
     for (const char *next = path; *next; next++)
-        if (!isgraph((uint8_t)*next) || strchr("?#%\\[;", *next))
-            return fail("the path %s cannot hold \"%c\": write it decoded, and without a query", path, *next);
+        if (!isgraph((uint8_t)*next) || (strchr("?#%\\[;", *next) && !starts_with(next, "%2F")))
+            return fail("the path %s cannot hold \"%c\": write it decoded but for %%2F, and without a query",
+                        path, *next);
     if (strstr(path, "//") || strstr(path, "/../") || strstr(path, "/./") || ends_with(path, "/.."))
         return fail("the path %s has an empty, . or .. segment", path);
     size_t length = strlen(path);
@@ -116,15 +117,35 @@ bool rule_matches_host(const Rule *rule, const char *name, uint16_t port, bool d
            (rule->port ? port == rule->port : denying || port == 80 || port == 443);
 }
 
-static bool matches_path(const Rule *rule, const char *path, int flags) {
-    return !rule->path || fnmatch(rule->path, path, FNM_PATHNAME | FNM_LEADING_DIR | flags) == 0;
+size_t rule_closeness(const Rule *rule, const char *name, uint16_t port) {
+    return !rule_matches_host(rule, name, port, false) ? 0
+           : rule->wildcard                            ? strlen(rule->host.name)
+                                                       : SIZE_MAX;
+}
+
+char *path_with_slashes(const char *path) {
+    char *copy = string_copy(path), *end = copy;
+    for (; *path; path += starts_with(path, "%2F") ? 3 : 1)
+        *end++ = (char)(starts_with(path, "%2F") ? '/' : *path);
+    *end = 0;
+    return copy;
+}
+
+static bool matches_path(const Rule *rule, const char *path, bool denying) {
+    if (!rule->path)
+        return true;
+    AUTO_FREE char *pattern = path_with_slashes(rule->path);
+    AUTO_FREE char *parted = path_with_slashes(path);
+    int flags = FNM_PATHNAME | FNM_LEADING_DIR | (denying ? FNM_CASEFOLD : 0);
+    int readings = (fnmatch(rule->path, path, flags) == 0) + (fnmatch(pattern, parted, flags) == 0);
+    return readings >= (denying ? 1 : 2);
 }
 
 bool rule_matches_request(const Rule *rule, const char *method, const char *path, bool denying) {
     bool as_get = equal(method, "HEAD") || (denying && equal(method, METHOD_WEBSOCKET));
     return (!rule->methods.count || strings_contain(&rule->methods, method) ||
             (as_get && strings_contain(&rule->methods, "GET"))) &&
-           matches_path(rule, path, denying ? FNM_CASEFOLD : 0);
+           matches_path(rule, path, denying);
 }
 
 bool rule_covers(const Rule *outer, const Rule *inner) {
@@ -137,7 +158,7 @@ bool rule_covers(const Rule *outer, const Rule *inner) {
     for (size_t i = 0; i < inner->methods.count; i++)
         if (outer->methods.count && !strings_contain(&outer->methods, inner->methods.items[i]))
             return false;
-    return matches_path(outer, inner->path ? inner->path : "", 0);
+    return matches_path(outer, inner->path ? inner->path : "", false);
 }
 
 int check_variable_name(const char *name, size_t length) {

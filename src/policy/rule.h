@@ -26,8 +26,13 @@ int rule_parse(const char *text, Rule *rule);
 bool rule_is_limited(const Rule *rule);
 bool rule_matches_host(const Rule *rule, const char *name, uint16_t port, bool denying);
 /* `path` is decoded, and has no query. A rule's path covers all below it, and * in it stands for any part of
- * one segment. A rule that denies ignores case. */
+ * one segment. Only %2F stays encoded, since servers differ on whether it parts segments: a rule that denies
+ * needs to match one reading, and one that allows both. A rule that denies also ignores case. */
 bool rule_matches_request(const Rule *rule, const char *method, const char *path, bool denying);
+/* The reading in which %2F parts segments. */
+char *path_with_slashes(const char *path);
+/* 0 if the rule is for another host. Else the closer it is to the name, the higher. */
+size_t rule_closeness(const Rule *rule, const char *name, uint16_t port);
 /* Whether `outer` allows all that `inner` does. */
 bool rule_covers(const Rule *outer, const Rule *inner);
 

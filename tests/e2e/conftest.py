@@ -1,12 +1,15 @@
 import dataclasses
 import os
+import resource
 import shutil
 import subprocess
 import tempfile
 from pathlib import Path
 
 import pytest
-from harness import BUILD, Bundle, Cordon, link_or_copy
+from front import Front
+from harness import BUILD, Bundle, Cordon, install_image
+from servers import Authority, Server, Web
 
 
 @pytest.fixture(scope="session")
@@ -18,20 +21,10 @@ def shared():
     shutil.rmtree(folder)
 
 
-def install_image(state):
-    """The default image, which ./check has built in the user's own state folder."""
-    own = Path(os.environ.get("XDG_STATE_HOME", Path.home() / ".local/state"), "cordon")
-    own = Path(os.environ.get("CORDON_HOME", own))
-    image = os.readlink(own / "image-names/default")
-    shutil.copytree(own / "images" / image, state / "images" / image, copy_function=link_or_copy)
-    (state / "image-names").mkdir()
-    (state / "image-names/default").symlink_to(image)
-    return state
-
-
 @pytest.fixture(scope="session")
 def installed(shared):
-    return Cordon(install_image(shared / "state"), shared)
+    install_image(shared / "state")
+    return Cordon(shared / "state", shared)
 
 
 def cleared(cordon):
@@ -69,7 +62,8 @@ def ordinary_installation(shared):
     user = 61234 if os.geteuid() == 0 else None
     if user:
         # Copies, since a change of owner would reach the originals through links.
-        shutil.copytree(install_image(shared / "linked"), home / "state", symlinks=True)
+        install_image(shared / "linked")
+        shutil.copytree(shared / "linked", home / "state", symlinks=True)
         subprocess.run(["chown", "-R", f"{user}:{user}", home], check=True)
     else:
         install_image(home / "state")
@@ -93,3 +87,48 @@ def wrapped():
         return dataclasses.replace(cordon, wrapper=[*bubblewrap, *options])
 
     return wrap
+
+
+@pytest.fixture(scope="session")
+def authority(shared):
+    # Some tests hold more than a thousand connections.
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    (shared / "authority").mkdir()
+    return Authority(shared / "authority")
+
+
+def stopped_afterwards(request, service):
+    request.addfinalizer(service.stop)
+    return service
+
+
+@pytest.fixture
+def serve(request):
+    return lambda function: stopped_afterwards(request, Server(function))
+
+
+@pytest.fixture
+def web(request):
+    return lambda context=None: stopped_afterwards(request, Web(context))
+
+
+@pytest.fixture
+def http(web):
+    return web()
+
+
+@pytest.fixture
+def https(web, authority):
+    return web(authority.context("http/1.1"))
+
+
+@pytest.fixture
+def front(request, tmp_path, authority):
+    """Starts a proxy. The keywords that it does not name are those of the policy's network section."""
+
+    def start(secrets=None, env=None, registries=(), wrapper=(), **network):
+        return stopped_afterwards(
+            request, Front(tmp_path, authority, network, secrets, env, registries, wrapper)
+        )
+
+    return start

@@ -1,9 +1,12 @@
 """Driving the built product as a user would."""
 
+import contextlib
 import json
 import os
 import shutil
+import socket
 import stat
+import struct
 import subprocess
 import time
 from dataclasses import dataclass, field
@@ -61,8 +64,8 @@ class Cordon:
         assert not done.stdout
         return done
 
-    def create(self, *options):
-        return Sandbox(self, self.json("create", *options))
+    def create(self, *arguments, **options):
+        return Sandbox(self, self.json("create", *arguments, **options))
 
     def sandboxes(self):
         return [Sandbox(self, record) for record in self.json("ls")]
@@ -201,3 +204,44 @@ def link_or_copy(source, target):
 def processor_ticks(pid):
     """How often its threads have been given the processor."""
     return sum(int(path.read_text().split()[2]) for path in Path(f"/proc/{pid}/task").glob("*/schedstat"))
+
+
+def install_image(state, name="default"):
+    """One that ./check has built in the user's own state folder. Returns the copy's folder."""
+    own = Path(os.environ.get("XDG_STATE_HOME", Path.home() / ".local/state"), "cordon")
+    own = Path(os.environ.get("CORDON_HOME", own))
+    image = os.readlink(own / "image-names" / name)
+    shutil.copytree(own / "images" / image, state / "images" / image, copy_function=link_or_copy)
+    (state / "image-names").mkdir(exist_ok=True)
+    (state / "image-names" / name).symlink_to(image)
+    return state / "images" / image
+
+
+def data_of(path):
+    """A sparse file's bytes, without its holes."""
+    with open(path, "rb", buffering=0) as file:
+        end = 0
+        while True:
+            try:
+                start = os.lseek(file.fileno(), end, os.SEEK_DATA)
+            except OSError:
+                return
+            end = os.lseek(file.fileno(), start, os.SEEK_HOLE)
+            yield os.pread(file.fileno(), end - start, start)
+
+
+def holds(path, marker):
+    return any(marker in data for data in data_of(path))
+
+
+@contextlib.contextmanager
+def dump_memory(sandbox, where):
+    message_ok, control_dump = 1, 13
+    folder = os.open(sandbox.cordon.state / "sandboxes" / sandbox.id, os.O_RDONLY)
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as control, open(where / "dump", "wb") as dump:
+        control.connect(f"/proc/self/fd/{folder}/control")
+        socket.send_fds(control, [struct.pack("<I", control_dump)], [dump.fileno()])
+        assert control.recv(4096) == struct.pack("<I", message_ok)
+    os.close(folder)
+    yield where / "dump"
+    (where / "dump").unlink()

@@ -2,16 +2,12 @@
 
 import hashlib
 import os
-import socket
-import struct
 import time
 from pathlib import Path
 
 import pytest
-from harness import process_status
+from harness import data_of, dump_memory, holds, process_status
 
-# From base/message.h and sandbox/control.h.
-MESSAGE_OK, CONTROL_DUMP = 1, 13
 CAPABILITIES = {
     "NET_ADMIN": 12,
     "NET_RAW": 13,
@@ -27,7 +23,7 @@ def test_the_environment_holds_only_what_was_asked_for(cordon):
     host = {"MADE_UP_TOKEN": "secret", "WANTED": "yes", "TERM": "vt100"}
     done = cordon("run", "--no-workspace", "-e", "WANTED", "-e", "SET=a=b", "env", env=host)
     seen = dict(line.split("=", 1) for line in done.stdout.decode().splitlines())
-    assert seen.keys() == {
+    assert {name for name, value in seen.items() if not value.startswith("/run/cordon/ca-")} == {
         "HOME",
         "USER",
         "LOGNAME",
@@ -137,25 +133,12 @@ def test_a_vmm_can_write_only_to_an_unnamed_file(cordon, sandbox):
     assert digest() == before
 
 
-def data_of(path):
-    """A sparse file's bytes, without its holes."""
-    with open(path, "rb", buffering=0) as file:
-        end = 0
-        while True:
-            try:
-                start = os.lseek(file.fileno(), end, os.SEEK_DATA)
-            except OSError:
-                return
-            end = os.lseek(file.fileno(), start, os.SEEK_HOLE)
-            yield os.pread(file.fileno(), end - start, start)
-
-
 def test_what_the_guest_writes_is_in_no_host_file(cordon, sandbox):
     marker = os.urandom(12).hex().encode()
     sandbox.sh('read m; yes "$m" | head -c 8M >/tmp/$m; sync', input=marker + b"\n")
 
     def holders(paths):
-        return [path for path in paths if any(marker in data for data in data_of(path))]
+        return [path for path in paths if holds(path, marker)]
 
     def stored():
         return [path for path in cordon.state.rglob("*") if path.is_file()]
@@ -185,16 +168,6 @@ def test_no_other_isolation_is_substituted(cordon):
 def test_a_dump_holds_the_guests_memory(cordon, sandbox, tmp_path):
     marker = os.urandom(12).hex().encode()
     sandbox.sh("cat >/dev/shm/marker", input=marker)
-    folder = os.open(cordon.state / "sandboxes" / sandbox.id, os.O_RDONLY)
-    with (
-        socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as control,
-        open(tmp_path / "dump", "wb") as dump,
-    ):
-        control.connect(f"/proc/self/fd/{folder}/control")
-        socket.send_fds(control, [struct.pack("<I", CONTROL_DUMP)], [dump.fileno()])
-        assert control.recv(4096) == struct.pack("<I", MESSAGE_OK)
-    os.close(folder)
-    assert (tmp_path / "dump").stat().st_size >= sandbox.record["resources"]["memory"]
-    assert any(marker in data for data in data_of(tmp_path / "dump"))
-    (tmp_path / "dump").unlink()
+    with dump_memory(sandbox, tmp_path) as dump:
+        assert dump.stat().st_size >= sandbox.record["resources"]["memory"] and holds(dump, marker)
     cordon.refuses("exec", sandbox.id, "true", saying="its memory was dumped")

@@ -24,7 +24,9 @@ static void print(json_t *value) {
 }
 
 static void on_event(void *context, const NetworkEvent *event) {
-    print(network_event_to_json(event));
+    json_t *object = network_event_to_json(event);
+    json_object_set_new(object, "type", json_string(network_event_type(event)));
+    print(object);
 }
 
 static void take_client(Gate *gate, int listener, char **fixed) {

@@ -20,7 +20,7 @@ TEST(mistakes_are_named_with_their_line) {
         {"limits: {cpus: [1]}\n", "a single value is needed"},
         {"version: 2\n", "out of range"},
         {"environment: {pass: HOME}\n", "must be a list"},
-        {"environment: {set: {A=B: c}}\n", "not the name of an environment variable"},
+        {"environment: {set: {A=B: c}}\n", "cannot hold ="},
         {"workspace: {include: [../up]}\n", "not inside the workspace"},
         {"image: &a x\nkvm: *a\n", ":2: aliases are not supported"},
         {"image: \"a\\0b\"\n", "NUL"},

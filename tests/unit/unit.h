@@ -27,3 +27,7 @@
         if (!strstr(failure(), text))                                                                        \
             assert_string_equal(failure(), text);                                                            \
     } while (0)
+
+/* Loops with `*item` as each of the strings. */
+#define EACH(item, ...)                                                                                      \
+    for (const char *const *(item) = (const char *const[]){__VA_ARGS__, NULL}; *(item); (item)++)

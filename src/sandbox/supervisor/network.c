@@ -2,7 +2,7 @@
 #include <arpa/inet.h>
 #include <errno.h>
 #include <netinet/tcp.h>
-#include <stdio.h>
+#include <poll.h>
 
 #include "base/error.h"
 #include "egress/config.h"
@@ -41,7 +41,7 @@ static void summarise(Network *network, const NetworkEvent *event) {
 static void on_event(void *context, const NetworkEvent *event) {
     Supervisor *supervisor = context;
     Network *network = &supervisor->network;
-    network->connections += !event->is_request;
+    network->connections += event->kind == NETWORK_CONNECTION;
     if (event->reason)
         summarise(network, event);
     bool never_allowed = event->reason == REASON_NOT_ALLOWED || event->reason == REASON_RAW_ADDRESS ||
@@ -51,7 +51,7 @@ static void on_event(void *context, const NetworkEvent *event) {
         return;
     }
     network->logged++;
-    log_event(supervisor, event->is_request ? "request" : "connection", network_event_to_json(event));
+    log_event(supervisor, network_event_type(event), network_event_to_json(event));
 }
 
 void network_cut(Supervisor *supervisor, const char *why) {
@@ -74,7 +74,7 @@ static void on_reports(int fd, short events, void *context) {
         return;
     if (gate_drain(&network->gate) < 0 || (supervisor->events_lost && fail("its log cannot be written")) ||
         (network->logged > EVENTS_LOGGED &&
-         fail("its log has reached the limit of %d connections and requests", EVENTS_LOGGED)))
+         fail("its log has reached the limit of %d network events", EVENTS_LOGGED)))
         break_down(supervisor);
 }
 
@@ -98,6 +98,9 @@ static void on_visitor(int listener, short events, void *context) {
     AUTO_BUFFER Buffer body = {0};
     AUTO_CLOSE int visitor = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
     if (visitor < 0 || supervisor->phase != PHASE_RUNNING || supervisor->network.gate.closed)
+        return;
+    /* The channel's worker may be waiting for this process just now. */
+    if (wait_for(supervisor->channel.socket, POLLOUT, deadline_in(0)) < 0)
         return;
     put_u32(&body, supervisor->next_stream++);
     put_u16(&body, published->port);

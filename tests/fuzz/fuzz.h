@@ -1,0 +1,8 @@
+/* What the libFuzzer targets share. */
+#pragma once
+
+#include "base/memory.h"
+
+#define REQUIRE(condition) ((condition) ? (void)0 : abort())
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length);

@@ -1,0 +1,79 @@
+"""Writes a first corpus for each fuzz target into the folder given."""
+
+import contextlib
+import ssl
+import sys
+from pathlib import Path
+
+import h2.config
+import h2.connection
+
+
+def client_hello(name):
+    outgoing = ssl.MemoryBIO()
+    with contextlib.suppress(ssl.SSLWantReadError):
+        ssl.create_default_context().wrap_bio(ssl.MemoryBIO(), outgoing, server_hostname=name).do_handshake()
+    return outgoing.read()
+
+
+def http2(host):
+    client = h2.connection.H2Connection()
+    server = h2.connection.H2Connection(h2.config.H2Configuration(client_side=False))
+    client.initiate_connection()
+    server.initiate_connection()
+    for stream, method in ((1, "POST"), (3, "GET")):
+        client.send_headers(
+            stream, [(":method", method), (":scheme", "http"), (":authority", host), (":path", "/a")]
+        )
+        client.send_data(stream, b"body", end_stream=True)
+    server.receive_data(sent := client.data_to_send())
+    server.send_headers(1, [(":status", "200"), ("content-type", "application/grpc")])
+    server.send_data(1, b"\0\0\0\0\x0emade-up-secret")
+    server.send_headers(1, [("grpc-status", "0")], end_stream=True)
+    return sent + b"@@" + server.data_to_send()
+
+
+def connections(host):
+    line = f" HTTP/1.1\r\nHost: {host}\r\n".encode()
+    chunked = b"Transfer-Encoding: chunked\r\n\r\n3;a=b\r\nabc\r\n0\r\nA: b\r\n\r\n"
+    upgrade = b"Connection: Upgrade\r\nUpgrade: websocket\r\n\r\n"
+    return [
+        client_hello(host),
+        http2(host),
+        b"GET /a/%2f;b?_c" + line + b"Authorization: Basic YTpjb3Jkb25fc2VjcmV0XzA=\r\n\r\n",
+        b"GET /a" + line + b"\r\n@@HTTP/1.1 103 A\r\n\r\nHTTP/1.1 200 OK\r\n" + chunked,
+        b"POST /a"
+        + line
+        + b"Expect: 100-continue\r\n"
+        + chunked
+        + b"@@HTTP/1.0 200 OK\r\n\r\nmade-up-secret",
+        b"GET /a"
+        + line
+        + upgrade
+        + b"@@HTTP/1.1 101 A\r\n"
+        + upgrade
+        + b"\x01\x01a\x89\x00\x80\x7e\x00\x01b",
+        b"CONNECT pass.test:443 HTTP/1.1\r\n\r\n" + client_hello("pass.test"),
+        b"PUT http://pass.test/a" + line + b"Content-Length: 1\r\n\r\na",
+    ]
+
+
+SEEDS = {
+    "dns": [b"\0\1\1\0\0\1\0\0\0\0\0\0\4site\4test\0\0\1\0\1"],
+    "proxy": [
+        bytes([number]) + seed
+        for number, host in enumerate(["pass.test", "read.test", "key.test", "blocked.test"])
+        for seed in connections(host)
+    ],
+    "forge": [
+        b'\3/graphql\n{"query": "mutation A($a: [B!] = {c: \\"d\\"}) { e: addComment(f: $a) { g } } # h"}',
+        b'\2/api/graphql\n{"query": "mutation { createNote }", "variables": {"a": ["b\\n/c/d"]}}',
+        b"\0/api/v4/projects/a%2Fb/issues/1/notes\nbody=a+%0A/b/c&d",
+    ],
+}
+
+for target, seeds in SEEDS.items():
+    folder = Path(sys.argv[1], target)
+    folder.mkdir(parents=True, exist_ok=True)
+    for number, seed in enumerate(seeds):
+        (folder / f"seed-{number}").write_bytes(seed)
