@@ -30,7 +30,7 @@ endif()
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET
   libevent_core jansson yaml-0.1 libsodium libseccomp libarchive libzstd libgit2
-  openssl libnghttp2 libidn2)
+  openssl libnghttp2 libidn2 libcurl)
 
 # Debian 12 and Ubuntu ship llhttp as sources only.
 find_path(LLHTTP_SOURCES llhttp.c PATHS /usr/share/llhttp REQUIRED)
@@ -77,6 +77,7 @@ add_program(cordon-supervisor libexec src/sandbox/supervisor/*.c)
 add_program(cordon-channel libexec src/sandbox/channel_main.c)
 add_program(cordon-proxy libexec src/egress/proxy_main.c)
 add_program(cordon-dialer libexec src/egress/dialer_main.c)
+add_program(cordon-alerts libexec src/alerts/worker_main.c)
 add_program(cordon-image libexec src/image/worker_main.c)
 add_program(cordon-workspace libexec src/workspace/worker_main.c)
 # For the tests and benchmarks. It is beside cordon, so that it finds the workers.
@@ -87,20 +88,30 @@ configure_file(src/image/registries.sh libexec/cordon-registries COPYONLY)
 file(GLOB guest_sources CONFIGURE_DEPENDS guest/*.c)
 find_program(CLANG clang REQUIRED)
 file(GLOB bpf_sources CONFIGURE_DEPENDS guest/bpf/*.bpf.c)
-file(GLOB bpf_headers CONFIGURE_DEPENDS guest/bpf/*.h)
+file(GLOB bpf_headers CONFIGURE_DEPENDS guest/bpf/*.h src/wire/guard_terms.h)
 foreach(source ${bpf_sources})
   get_filename_component(name ${source} NAME_WLE)
   add_custom_command(OUTPUT ${name}.o DEPENDS ${source} ${bpf_headers}
-    COMMAND ${CLANG} -target bpf -mcpu=v3 -O2 -g -Wall -Werror -I${CMAKE_SOURCE_DIR}
+    COMMAND ${CLANG} -target bpf -mcpu=v3 -O2 -g -Wall -Werror -I${CMAKE_SOURCE_DIR} -I${CMAKE_SOURCE_DIR}/src
             -idirafter /usr/include/${CMAKE_LIBRARY_ARCHITECTURE} -c ${source} -o ${name}.o)
   list(APPEND bpf_objects ${CMAKE_BINARY_DIR}/${name}.o)
 endforeach()
 set_source_files_properties(${guest_sources} PROPERTIES OBJECT_DEPENDS "${bpf_objects}")
-add_executable(cordon-guest ${guest_sources})
-set_target_properties(cordon-guest PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/libexec)
-target_link_libraries(cordon-guest core event_core seccomp bpf elf z zstd -static-pie)
-# libevent refers to resolver functions that the guest never calls, and that a static glibc warns about.
-foreach(unused getaddrinfo getprotobynumber getservbyname)
-  target_link_options(cordon-guest PRIVATE LINKER:--wrap=${unused},--defsym=__wrap_${unused}=abort)
-endforeach()
-target_link_options(cordon-guest PRIVATE LINKER:--strip-debug)
+add_library(guest OBJECT ${guest_sources})
+target_link_libraries(guest core)
+
+function(add_guest name folder)
+  add_executable(${name} ${ARGN})
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/${folder})
+  target_link_libraries(${name} guest core event_core seccomp bpf elf z zstd -static-pie)
+  # libevent refers to resolver functions that the guest never calls, and that a static glibc warns about.
+  foreach(unused getaddrinfo getprotobynumber getservbyname)
+    target_link_options(${name} PRIVATE LINKER:--wrap=${unused},--defsym=__wrap_${unused}=abort)
+  endforeach()
+  target_link_options(${name} PRIVATE LINKER:--strip-debug)
+endfunction()
+
+add_guest(cordon-guest libexec)
+# Only for bench/guard.py to compare with. No option of the product turns the guard off.
+add_guest(unguarded-guest . EXCLUDE_FROM_ALL bench/unguarded.c)
+target_link_options(unguarded-guest PRIVATE LINKER:--wrap=bpf_program__attach,--wrap=guard_mark,--wrap=syscalls_confine)

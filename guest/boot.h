@@ -9,6 +9,7 @@
  */
 #define CHANGES_FOLDER SCRATCH_FOLDER "/changes"
 #define CGROUP_FOLDER "cgroup"
+#define HOST_NAME "cordon"
 #define WORKLOAD_HOME "/home/agent"
 
 typedef struct Drives {

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/io.h"
+#include "guest/guard.h"
 #include "guest/launch.h"
 #include "guest/workload.h"
 
@@ -31,6 +32,7 @@ static void report_end(Running *entry, Exit *ending) {
     /* A process that was left running may hold the streams open; it does not hold up the caller. */
     for (uint32_t i = 0; i < STREAMS_PER_COMMAND; i++)
         mux_finish(entry->mux, entry->id + i);
+    guard_drain();
     put_exit(&body, ending);
     mux_send(entry->mux, REPORT_EXITED, &body);
     LIST_REMOVE(entry, link);

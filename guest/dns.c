@@ -4,6 +4,8 @@
 #include <ctype.h>
 #include <netinet/in.h>
 
+#include "guest/boot.h"
+
 /* In 198.18.0.0/15, which is set aside for tests and so is nobody's. */
 #define FIRST_ADDRESS 0xC6120002U
 #define NAMES_KEPT 8192U
@@ -11,6 +13,7 @@
 #define ADDRESS_COUNT (15 * NAMES_KEPT)
 #define NAME_MAX_LENGTH 253
 #define SECONDS_VALID 60
+#define LOOPBACK_ZEROS ".0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0"
 
 static struct {
     char *name;
@@ -23,8 +26,12 @@ const char *dns_name_of(uint32_t address) {
     return names[slot].address == address ? names[slot].name : NULL;
 }
 
+static bool is_local(const char *name) {
+    return equal(name, "localhost") || ends_with(name, ".localhost") || equal(name, HOST_NAME);
+}
+
 static uint32_t address_of(const char *name) {
-    if (equal(name, "localhost") || ends_with(name, ".localhost"))
+    if (is_local(name))
         return INADDR_LOOPBACK;
     for (size_t i = 0; i < NAMES_KEPT && names[i].name; i++)
         if (equal(names[i].name, name))
@@ -60,6 +67,17 @@ static bool get_name(Reader *reader, Buffer *name) {
     return usable && name->length > 0 && name->length <= NAME_MAX_LENGTH;
 }
 
+/* The data of the one record that answers, if any. Those for loopback are what /etc/hosts says. */
+static void find_record(const char *name, uint16_t type, Buffer *data) {
+    if (type == ns_t_a)
+        put_u32(data, __builtin_bswap32(address_of(name)));
+    else if (type == ns_t_aaaa && is_local(name) && !equal(name, HOST_NAME))
+        buffer_append(data, &in6addr_loopback, sizeof in6addr_loopback);
+    else if (type == ns_t_ptr &&
+             (equal(name, "1.0.0.127.in-addr.arpa") || equal(name, "1" LOOPBACK_ZEROS ".ip6.arpa")))
+        buffer_append(data, "\011localhost", sizeof "\011localhost");
+}
+
 void dns_answer(const uint8_t *query, size_t length, Buffer *answer) {
     enum { IS_ANSWER = 0x8000, OPERATION = 0x7800, WANTS_RECURSION = 0x100, HAS_RECURSION = 0x80 };
     AUTO_BUFFER Buffer name = {0};
@@ -70,22 +88,24 @@ void dns_answer(const uint8_t *query, size_t length, Buffer *answer) {
     bool usable = get_name(&reader, &name);
     uint16_t type = get_big_u16(&reader), class = get_big_u16(&reader);
     bool understood = !reader.failed && questions == 1 && !(flags & OPERATION);
-    /* A name has an address and nothing else, so no query carries data in either direction. */
-    unsigned code = !understood                                       ? ns_r_formerr
-                    : !usable || class != ns_c_in || type == ns_t_ptr ? ns_r_nxdomain
-                                                                      : ns_r_noerror;
-    bool has_address = code == ns_r_noerror && type == ns_t_a;
+    AUTO_BUFFER Buffer data = {0};
+    if (understood && usable && class == ns_c_in)
+        find_record(buffer_text(&name), type, &data);
+    unsigned code = !understood                                     ? ns_r_formerr
+                    : !usable || (type == ns_t_ptr && !data.length) ? ns_r_nxdomain
+                                                                    : ns_r_noerror;
     put_big_u16(answer, id);
     put_big_u16(answer, (uint16_t)(IS_ANSWER | HAS_RECURSION | (flags & WANTS_RECURSION) | code));
     put_big_u16(answer, understood);
-    put_big_u16(answer, has_address);
+    put_big_u16(answer, data.length > 0);
     put_u32(answer, 0);
     if (understood)
         buffer_append(answer, query + NS_HFIXEDSZ, length - reader.left - NS_HFIXEDSZ);
-    if (has_address) {
-        static const uint8_t record[] = {NS_CMPRSFLGS,  NS_HFIXEDSZ, 0, ns_t_a, 0, ns_c_in, 0, 0, 0,
-                                         SECONDS_VALID, 0,           4};
+    if (data.length) {
+        const uint8_t record[] = {
+            NS_CMPRSFLGS,        NS_HFIXEDSZ, 0, (uint8_t)type, 0, ns_c_in, 0, 0, 0, SECONDS_VALID, 0,
+            (uint8_t)data.length};
         buffer_append(answer, record, sizeof record);
-        put_u32(answer, __builtin_bswap32(address_of(buffer_text(&name))));
+        buffer_move(&data, data.length, answer);
     }
 }

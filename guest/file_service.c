@@ -12,6 +12,7 @@
 #include "base/process.h"
 #include "guest/boot.h"
 #include "guest/launch.h"
+#include "guest/syscalls.h"
 #include "guest/workload.h"
 #include "wire/files.h"
 
@@ -141,7 +142,7 @@ static int send_commits(Service *service) {
         return errno;
     pid_t pid = workload_fork_into(group);
     if (pid == 0) {
-        if (process_reset((int[]){-1, input}, 2, NULL) == 0)
+        if (syscalls_confine() == 0 && process_reset((int[]){-1, input}, 2, NULL) == 0)
             launch_in_place(&git);
         _exit(126);
     }
@@ -195,7 +196,8 @@ int file_service_start(Mux *mux, uint32_t stream, bool as_workload) {
     /* If this fails, the host sees the stream end at once. */
     if (socket_pair(SOCK_STREAM, &ours, &theirs) == 0 && fork() == 0) {
         /* Holding another stream's descriptor would keep that stream from ending. */
-        if (dup2(theirs, 3) < 0 || close_range(4, ~0U, 0) < 0)
+        int kept[] = {fcntl(theirs, F_DUPFD, 5), fcntl(syscalls_socket, F_DUPFD, 5)};
+        if (dup2(kept[0], 3) < 0 || (syscalls_socket = dup2(kept[1], 4)) < 0 || close_range(5, ~0U, 0) < 0)
             _exit(1);
         serve(3, as_workload);
     }

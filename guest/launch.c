@@ -9,6 +9,8 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/process.h"
+#include "guest/guard.h"
+#include "guest/syscalls.h"
 #include "guest/workload.h"
 
 /* The child's descriptors. */
@@ -83,7 +85,8 @@ static Launch start(const Command *command, int order) {
         process.pid = workload_fork(&process.group);
     if (process.pid == 0) {
         uint8_t problem[2] = {START_NO_RESOURCES};
-        if (setsid() >= 0 && process_reset(theirs, FD_COUNT - (order < 0), &report) == 0 &&
+        if (syscalls_confine() == 0 && setsid() >= 0 &&
+            process_reset(theirs, FD_COUNT - (order < 0), &report) == 0 &&
             (!command->terminal || ioctl(STREAM_STDIN, TIOCSCTTY, 0) == 0))
             problem[0] = (uint8_t)(order < 0 ? launch_in_place(command) : stand_by());
         problem[1] = (uint8_t)errno;
@@ -101,27 +104,34 @@ static void close_ends(Launch *process) {
     close_fd(&process->problem);
 }
 
+void launch_drop_standby(void) {
+    if (standby_order < 0)
+        return;
+    kill(standby.pid, SIGKILL);
+    waitpid(standby.pid, NULL, 0);
+    workload_release_group(standby.group);
+    close_ends(&standby);
+    close_fd(&standby_order);
+}
+
 Launch launch(const Command *command) {
-    AUTO_CLOSE int order = take_fd(&standby_order);
     AUTO_STRINGS Strings environment = {0};
     AUTO_BUFFER Buffer bytes = {0};
-    if (order >= 0 && !command->terminal && !command->detached && !workload_is_root()) {
+    /* It is frozen, and would never read its order. */
+    if (guard_has_tripped())
+        return errno = EPERM, (Launch){.pid = -1, .streams = {-1, -1, -1}, .terminal = -1, .problem = -1};
+    if (standby_order >= 0 && !command->terminal && !command->detached && !workload_is_root()) {
         workload_environment(&environment);
         put_strings(&bytes, &environment);
         put_command(&bytes, command);
-        if (write_all(order, bytes.data, bytes.length) == 0)
-            return standby;
+        if (write_all(standby_order, bytes.data, bytes.length) == 0)
+            return close_fd(&standby_order), standby;
     }
-    if (order >= 0) {
-        kill(standby.pid, SIGKILL);
-        waitpid(standby.pid, NULL, 0);
-        workload_release_group(standby.group);
-        close_ends(&standby);
-    }
+    launch_drop_standby();
     return start(command, -1);
 }
 
-int launch_prepare(void) {
+int launch_prepare(struct event_base *loop) {
     AUTO_COMMAND Command shell = {.detached = true};
     AUTO_CLOSE int order = -1;
     STRINGS_ADD(&shell.arguments, "sh", "-c", "env true; bash -c :; cat /dev/null");
@@ -129,7 +139,9 @@ int launch_prepare(void) {
         return -1;
     /* An image need not have these programs, so their status says nothing. */
     Launch warm_up = start(&shell, -1);
-    if (warm_up.pid < 0 || waitpid(warm_up.pid, NULL, 0) < 0 || make_pipe(&order, &standby_order) < 0 ||
+    for (; warm_up.pid > 0 && waitpid(warm_up.pid, NULL, WNOHANG) == 0; usleep(10000))
+        event_base_loop(loop, EVLOOP_NONBLOCK);
+    if (warm_up.pid < 0 || make_pipe(&order, &standby_order) < 0 ||
         (standby = start(&(Command){0}, order)).pid < 0)
         return fail_errno("cannot start a process");
     workload_release_group(warm_up.group);

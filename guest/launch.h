@@ -1,6 +1,7 @@
 /* Starting one process of the workload, with its standard streams. */
 #pragma once
 
+#include <event2/event.h>
 #include <sys/types.h>
 
 #include "wire/protocol.h"
@@ -17,9 +18,12 @@ typedef struct Launch {
 Launch launch(const Command *command);
 /* Before the snapshot: warms the page cache, and forks a process for the first command. Under emulation, the
  * kernel code that a fork runs for the first time is a sixth of a short sandbox's whole life. */
-int launch_prepare(void);
+int launch_prepare(struct event_base *loop);
+/* Ends that process, if it still waits. */
+void launch_drop_standby(void);
 /* Whether that process still waits. */
 bool launch_has_standby(void);
-/* In a child of PID 1: becomes the workload and runs the command. Returns only why it could not, with errno.
+/* In a child of PID 1 that has been through syscalls_confine(): becomes the workload and runs the command.
+ * Returns only why it could not, with errno.
  */
 StartProblem launch_in_place(const Command *command);

@@ -16,18 +16,24 @@
 #include "guest/channel.h"
 #include "guest/commands.h"
 #include "guest/file_service.h"
+#include "guest/guard.h"
 #include "guest/launch.h"
 #include "guest/network.h"
 #include "guest/root.h"
 #include "guest/scratch.h"
+#include "guest/syscalls.h"
+#include "guest/tripwires.h"
 #include "guest/trust.h"
 #include "guest/workload.h"
+
+/* While a command runs. */
+#define TICK_US 500000
 
 static struct {
     Drives drives;
     Mux *mux;
     struct event_base *loop;
-    struct event *disk_watch;
+    struct event *tick;
     int random, changes;
     bool scratch_ready;
     LimitCounts limits;
@@ -72,9 +78,16 @@ static int wake(Reader *body) {
 static int bind_sandbox(Reader *body) {
     const char *sandbox = get_string(body);
     bool has_workspace = get_u8(body), root = get_u8(body);
-    if (workload_bind(sandbox, root, get_u32(body)) < 0 ||
-        (has_workspace && root_mount_workspace(&guest.drives) < 0))
+    uint32_t processes = get_u32(body);
+    AUTO_GUARD_ORDER GuardOrder order = {0};
+    get_guard_order(body, &order);
+    int own_list = reader_end(body, "request") < 0 ? -1 : syscalls_bind(&order);
+    if (own_list < 0 || workload_bind(sandbox, root, processes) < 0 ||
+        (has_workspace && root_mount_workspace(&guest.drives) < 0) || guard_bind(&order) < 0 ||
+        tripwires_bind(&order) < 0)
         return -1;
+    if (own_list)
+        launch_drop_standby();
     mux_send(guest.mux, REPORT_BOUND, NULL);
     return 0;
 }
@@ -85,7 +98,7 @@ static int execute(Reader *body) {
     get_command(body, &command);
     if (reader_end(body, "command") < 0)
         return -1;
-    event_add(guest.disk_watch, &(struct timeval){.tv_sec = 1});
+    event_add(guest.tick, &(struct timeval){.tv_usec = TICK_US});
     return commands_start(guest.loop, guest.mux, id, &command);
 }
 
@@ -101,6 +114,7 @@ static int stop(void) {
     if (workload_stop() < 0)
         return -1;
     reap_children();
+    guard_drain();
     LimitCounts now = workload_limit_counts();
     put_u8(&body, list_folder(guest.changes, &touched) == 0 && touched.count == 0);
     put_u8(&body, workload_limits_between(&guest.limits, &now));
@@ -110,6 +124,7 @@ static int stop(void) {
 
 static int pong(void) {
     AUTO_BUFFER Buffer body = {0};
+    guard_drain();
     put_u8(&body, guest.scratch_ready && mux_count_streams(guest.mux) == 0 &&
                       workload_process_count() == launch_has_standby());
     mux_send(guest.mux, REPORT_PONG, &body);
@@ -129,6 +144,12 @@ static int dispatch(uint32_t type, Reader *body) {
         return set_clock(get_u64(body));
     if (type == REQUEST_PING)
         return pong();
+    if (type == REQUEST_FREEZE)
+        return guard_report(
+                   &(GuardEvent){.kind = GUARD_RULE, .rule = RULE_MANUAL, .action = ACTION_QUARANTINE}),
+               0;
+    if (type == REQUEST_INSPECT)
+        return guard_inspect(), mux_send(guest.mux, REPORT_INSPECTED, NULL), 0;
     if (type == REQUEST_TRUST)
         return trust_add(get_string(body));
     uint32_t id = get_u32(body);
@@ -172,10 +193,11 @@ static void on_scratch_report(int fd, short events, void *context) {
     report_fatal();
 }
 
-static void on_disk_watch(int fd, short events, void *context) {
+static void on_tick(int fd, short events, void *context) {
     workload_watch_disk();
+    guard_drain();
     if (!commands_running())
-        event_del(guest.disk_watch);
+        event_del(guest.tick);
 }
 
 static int serve(void) {
@@ -183,10 +205,9 @@ static int serve(void) {
     sigemptyset(&children);
     sigaddset(&children, SIGCHLD);
     sigprocmask(SIG_BLOCK, &children, NULL);
-    guest.loop = event_base_new();
     guest.random = open("dev/urandom", O_WRONLY | O_CLOEXEC);
     guest.changes = open_folder(AT_FDCWD, CHANGES_FOLDER);
-    guest.disk_watch = event_new(guest.loop, -1, EV_PERSIST, on_disk_watch, NULL);
+    guest.tick = event_new(guest.loop, -1, EV_PERSIST, on_tick, NULL);
     struct event *child_ended = event_new(guest.loop, signalfd(-1, &children, SFD_CLOEXEC | SFD_NONBLOCK),
                                           EV_READ | EV_PERSIST, on_child_ended, NULL);
     if (event_add(child_ended, NULL) < 0 || network_watch(guest.loop, &guest.mux) < 0 ||
@@ -210,10 +231,14 @@ static int run(void) {
         return channel_announce() < 0 ? -1 : pause();
     if (find_drives(&guest.drives) < 0 || scratch_mount(guest.drives.scratch) < 0 ||
         scratch_start_helper() < 0 || root_enter(&guest.drives) < 0 || network_prepare() < 0 ||
-        trust_prepare() < 0 || workload_prepare() < 0 || launch_prepare() < 0 || scratch_suspend() < 0)
+        trust_prepare() < 0 || workload_prepare() < 0 || !(guest.loop = event_base_new()) ||
+        guard_load() < 0 || guard_watch(guest.loop, &guest.mux) < 0 || tripwires_plant() < 0 ||
+        syscalls_prepare(guest.loop) < 0 || launch_prepare(guest.loop) < 0 || scratch_suspend() < 0)
         return -1;
     /* Work that the kernel has put off would otherwise be done again in every copy. */
     usleep(500000);
+    event_base_loop(guest.loop, EVLOOP_NONBLOCK);
+    guard_drain();
     return serve();
 }
 

@@ -12,6 +12,7 @@
 #include "base/file.h"
 #include "guest/bpf.h"
 #include "guest/dns.h"
+#include "guest/guard.h"
 #include "wire/protocol.h"
 
 #define STUB_ADDRESS "127.0.0.53"
@@ -100,6 +101,10 @@ int network_prepare(void) {
     if (set_up_loopback() < 0 || (stub = open_socket(SOCK_DGRAM, 53)) < 0 ||
         (listener = open_socket(SOCK_STREAM, 1)) < 0 || steer_to_listener() < 0)
         return -1;
+    /* Else ping would open a raw socket, which is a trap; and every address would seem to answer it. */
+    if (write_file(AT_FDCWD, "proc/sys/net/ipv4/ping_group_range", "0 2147483647") < 0 ||
+        write_file(AT_FDCWD, "proc/sys/net/ipv4/icmp_echo_ignore_all", "1") < 0)
+        return -1;
     unlink("/etc/resolv.conf");
     return write_file(AT_FDCWD, "/etc/resolv.conf", "nameserver " STUB_ADDRESS "\n");
 }
@@ -130,6 +135,7 @@ static void on_connection(int fd, short events, void *context) {
     put_u32(&body, stream);
     put_string(&body, name ? name : inet_ntoa(wanted.sin_addr));
     put_u16(&body, ntohs(wanted.sin_port));
+    guard_drain();
     if (mux_attach(mux, stream, take_fd(&client), MUX_SEND | MUX_RECEIVE) == 0)
         mux_send(mux, REPORT_CONNECT, &body);
 }

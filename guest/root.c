@@ -11,7 +11,6 @@
 #include "base/io.h"
 #include "wire/protocol.h"
 
-#define HOST_NAME "cordon"
 #define HARDENED (MS_NOSUID | MS_NODEV | MS_NOEXEC)
 
 static int make_owned_folder(const char *path, uid_t owner, mode_t mode) {

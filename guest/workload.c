@@ -20,6 +20,7 @@
 #include "base/file.h"
 #include "base/io.h"
 #include "guest/boot.h"
+#include "guest/tripwires.h"
 #include "guest/trust.h"
 #include "wire/protocol.h"
 
@@ -43,7 +44,7 @@ static struct {
     Strings image_environment;
     bool root;
     uint32_t process_limit;
-    int folder, state, memory_events, process_events, process_count, scratch;
+    int folder, state, memory_events, process_events, process_count, freezer, scratch;
     Group *groups;
     unsigned group_count;
     uint64_t disk_full;
@@ -93,6 +94,7 @@ int workload_prepare(void) {
         (workload.folder = make_folder(AT_FDCWD, WORKLOAD_GROUP, 0700)) < 0 ||
         (workload.scratch = open_folder(AT_FDCWD, SCRATCH_FOLDER)) < 0 ||
         write_file(workload.folder, "memory.max", limit) < 0 ||
+        (workload.freezer = open_beneath(workload.folder, "cgroup.freeze", O_WRONLY, 0)) < 0 ||
         open_control("cgroup.events", &workload.state) < 0 ||
         open_control("memory.events", &workload.memory_events) < 0 ||
         open_control("pids.events", &workload.process_events) < 0 ||
@@ -128,8 +130,23 @@ bool workload_is_root(void) {
     return workload.root;
 }
 
+const char *workload_home(void) {
+    return workload.root ? "/root" : WORKLOAD_HOME;
+}
+
+uint64_t workload_cgroup_id(void) {
+    struct stat status;
+    return fstat(workload.folder, &status) < 0 ? 0 : status.st_ino;
+}
+
+void workload_freeze(void) {
+    /* The end of PID 1 is the end of the machine. */
+    if (write_all(workload.freezer, "1", 1) < 0)
+        abort();
+}
+
 void workload_environment(Strings *environment) {
-    const char *home = workload.root ? "/root" : WORKLOAD_HOME, *user = workload.root ? "root" : "agent";
+    const char *home = workload_home(), *user = workload.root ? "root" : "agent";
     strings_add_owned(environment, string_format("HOME=%s", home));
     strings_add_owned(environment, string_format("USER=%s", user));
     strings_add_owned(environment, string_format("LOGNAME=%s", user));
@@ -137,6 +154,7 @@ void workload_environment(Strings *environment) {
     STRINGS_ADD(environment, "LANG=C.UTF-8",
                 "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin");
     trust_environment(environment);
+    tripwires_environment(home, environment);
     strings_add_all(environment, (const char *const *)workload.image_environment.items);
 }
 

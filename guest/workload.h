@@ -9,6 +9,8 @@
 int workload_prepare(void);
 int workload_bind(const char *sandbox, bool root, uint32_t process_limit);
 bool workload_is_root(void);
+const char *workload_home(void);
+uint64_t workload_cgroup_id(void);
 /* The variables that every command starts with. */
 void workload_environment(Strings *environment);
 /* In a child of PID 1: takes the workload's user and gives up everything else. */
@@ -25,6 +27,8 @@ void workload_release_group(unsigned group);
 int workload_new_group(void);
 pid_t workload_fork_into(int group);
 unsigned workload_process_count(void);
+/* For good. Each process stops before its next instruction in user space. */
+void workload_freeze(void);
 /* Kills everything, and waits until it is gone. */
 int workload_stop(void);
 

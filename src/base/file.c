@@ -103,18 +103,27 @@ int write_file(int at, const char *path, const char *text) {
     return write_all(fd, text, strlen(text)) < 0 ? fail_context("cannot write %s", path) : 0;
 }
 
-int replace_file(int folder, const char *name, const void *bytes, size_t length, mode_t mode) {
+static int replace(int folder, const char *name, const void *bytes, size_t length, mode_t mode, bool sync) {
     uint64_t unique;
     if (random_bytes(&unique, sizeof unique) < 0)
         return -1;
     AUTO_FREE char *draft = string_format(".%s.%llx", name, (unsigned long long)unique);
     AUTO_CLOSE int fd = openat(folder, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
-    if (fd < 0 || write_all(fd, bytes, length) < 0 || renameat(folder, draft, folder, name) < 0) {
+    if (fd < 0 || write_all(fd, bytes, length) < 0 || (sync && fsync(fd) < 0) ||
+        renameat(folder, draft, folder, name) < 0) {
         fail_errno("cannot write %s", name);
         unlinkat(folder, draft, 0);
         return -1;
     }
     return 0;
+}
+
+int replace_file(int folder, const char *name, const void *bytes, size_t length, mode_t mode) {
+    return replace(folder, name, bytes, length, mode, false);
+}
+
+int replace_file_durably(int folder, const char *name, const void *bytes, size_t length, mode_t mode) {
+    return replace(folder, name, bytes, length, mode, true);
 }
 
 int copy_sparse(int from, int to) {

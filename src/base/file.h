@@ -34,6 +34,8 @@ int read_file_beneath(int at, const char *path, Buffer *into, size_t limit);
 int write_file(int at, const char *path, const char *text);
 /* Readers see the old content or the new, never a part. */
 int replace_file(int folder, const char *name, const void *bytes, size_t length, mode_t mode);
+/* That holds after a power cut too. */
+int replace_file_durably(int folder, const char *name, const void *bytes, size_t length, mode_t mode);
 
 /* Copies a whole file, leaving holes where it has blocks of zeros. */
 int copy_sparse(int from, int to);

@@ -23,6 +23,12 @@ int64_t monotonic_ms(void) {
     return monotonic_us() / 1000;
 }
 
+uint64_t realtime_ms(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
+}
+
 Deadline deadline_in(int64_t milliseconds) {
     return monotonic_ms() + milliseconds;
 }

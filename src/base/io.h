@@ -11,6 +11,8 @@ typedef int64_t Deadline;
 
 int64_t monotonic_us(void);
 int64_t monotonic_ms(void);
+/* Since 1970. */
+uint64_t realtime_ms(void);
 Deadline deadline_in(int64_t milliseconds);
 
 /* From now on every wait in this process fails with ECANCELED once the peer of `socket` is gone. -1 ends

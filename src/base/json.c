@@ -29,6 +29,14 @@ const char *json_get_text(const json_t *object, const char *key) {
     return text ? text : "";
 }
 
+void json_insert_sorted(json_t *list, const char *key, json_t *object) {
+    size_t place = json_array_size(list);
+    while (place > 0 &&
+           strcmp(json_get_text(json_array_get(list, place - 1), key), json_get_text(object, key)) > 0)
+        place--;
+    json_array_insert_new(list, place, object);
+}
+
 void json_render(const json_t *value, bool indent, Buffer *into) {
     AUTO_FREE char *text = json_dumps(value, JSON_ENSURE_ASCII | (indent ? JSON_INDENT(2) : JSON_COMPACT));
     if (!text)

@@ -15,6 +15,9 @@ void json_get_texts(const json_t *array, Strings *list);
 /* The string under `key`, or "". */
 const char *json_get_text(const json_t *object, const char *key);
 
+/* Takes `object`, and keeps `list` in the order of the strings under `key`. */
+void json_insert_sorted(json_t *list, const char *key, json_t *object);
+
 /* Appends the value and a newline. The output is ASCII, so it is safe on a terminal too. */
 void json_render(const json_t *value, bool indent, Buffer *into);
 int json_save(int folder, const char *name, const json_t *value, unsigned mode);

@@ -7,6 +7,7 @@
 #include <time.h>
 
 #include "base/error.h"
+#include "base/io.h"
 
 #define DIGITS "0123456789"
 
@@ -161,12 +162,28 @@ ShortText format_seconds(uint64_t milliseconds) {
     return out;
 }
 
-ShortText format_now(void) {
+ShortText format_time(uint64_t milliseconds) {
     ShortText out;
-    struct timespec now;
     struct tm parts;
-    clock_gettime(CLOCK_REALTIME, &now);
-    size_t length = strftime(out.text, sizeof out.text, "%FT%T", gmtime_r(&now.tv_sec, &parts));
-    snprintf(out.text + length, sizeof out.text - length, ".%03ldZ", now.tv_nsec / 1000000);
+    size_t length = strftime(out.text, sizeof out.text, "%FT%T",
+                             gmtime_r(&(time_t){(time_t)(milliseconds / 1000)}, &parts));
+    snprintf(out.text + length, sizeof out.text - length, ".%03uZ", (unsigned)(milliseconds % 1000));
     return out;
+}
+
+ShortText format_now(void) {
+    return format_time(realtime_ms());
+}
+
+char *text_command(const Strings *arguments) {
+    AUTO_BUFFER Buffer line = {0};
+    for (size_t i = 0; i < arguments->count; i++) {
+        const char *word = arguments->items[i],
+                   *quote = !*word || strpbrk(word, " \t\n'\"\\$`|&;<>()*?[]#~!{}") ? "'" : "";
+        buffer_printf(&line, "%s%s", i ? " " : "", quote);
+        for (; *word; word++)
+            buffer_append(&line, *word == '\'' ? "'\\''" : word, *word == '\'' ? 4 : 1);
+        buffer_printf(&line, "%s", quote);
+    }
+    return string_copy(buffer_text(&line));
 }

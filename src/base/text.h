@@ -8,6 +8,8 @@
 char *text_printable(const char *text);
 /* Valid UTF-8, for JSON: only stray bytes become \xNN. */
 char *text_utf8(const char *text);
+/* The words, quoted as for a shell. */
+char *text_command(const Strings *arguments);
 /* Writes 2 * length digits and a NUL. */
 void text_hex(char *digits, const void *bytes, size_t length);
 char *text_base64(const void *bytes, size_t length);
@@ -29,5 +31,6 @@ typedef struct ShortText {
 /* Exact, so that parse_size() reads it back. */
 ShortText format_size(uint64_t bytes);
 ShortText format_seconds(uint64_t milliseconds);
-/* The present moment in RFC 3339, UTC. */
+/* In RFC 3339, UTC. */
+ShortText format_time(uint64_t milliseconds_since_1970);
 ShortText format_now(void);

@@ -9,6 +9,7 @@
 #include "base/message.h"
 #include "base/text.h"
 
+#define EXIT_QUARANTINED 123
 #define EXIT_TIMED_OUT 124
 
 typedef struct Verb {
@@ -18,7 +19,7 @@ typedef struct Verb {
 } Verb;
 
 extern const Verb verb_run, verb_create, verb_exec, verb_cp, verb_ls, verb_diff, verb_rm, verb_image,
-    verb_policy, verb_doctor, verb_serve;
+    verb_policy, verb_doctor, verb_serve, verb_log, verb_quarantine, verb_alerts;
 
 /* getopt_long() with Cordon's messages. It prints the verb's usage for --help, and exits. Returns an option's
  * value, 0 after the last, or -1 on failure. A "+" in front of `letters` stops it at the first word that is
@@ -34,6 +35,8 @@ int parse_json_option(int count, char **arguments, bool *json);
 /* Runs the one of `verbs`, which ends with NULL, that arguments[1] names. */
 int run_subcommand(const Verb *const *verbs, int count, char **arguments);
 
+/* Has `produce` write the file at `path`, which appears whole or not at all; or stdout, if that is "-". */
+int write_output(const char *path, mode_t mode, int (*produce)(void *context, int output), void *context);
 int print_json(const json_t *value);
 /* Aligns `cells`, given row by row, and makes each safe for a terminal. */
 void print_table(const Strings *cells, size_t columns);

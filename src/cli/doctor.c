@@ -214,7 +214,8 @@ static void examine(Doctor *doctor) {
     if (policy_start(&doctor->policy) < 0)
         problem(doctor, "policy", "have its owner correct " ORGANISATION_POLICY);
     else
-        fine(doctor, "policy", doctor->policy.given ? ORGANISATION_POLICY " applies" : "the defaults apply");
+        fine(doctor, "policy",
+             access(ORGANISATION_POLICY, F_OK) == 0 ? ORGANISATION_POLICY " applies" : "the defaults apply");
     if (doctor->state.path && image_open(&doctor->state, doctor->policy.image, &doctor->image) < 0)
         problem(doctor, "image", "cordon image build");
     else if (doctor->state.path)

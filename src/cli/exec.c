@@ -9,6 +9,7 @@ typedef struct ExecOptions {
     Command command;
     uint64_t timeout_ms;
     const char *result_path;
+    bool quarantined;
 } ExecOptions;
 
 static void exec_options_free(ExecOptions *options) {
@@ -41,33 +42,41 @@ static int parse_options(ExecOptions *options, int count, char **arguments) {
     return option;
 }
 
+static int run_in(Sandbox *sandbox, ExecOptions *options, CommandResult *ending) {
+    Command *command = &options->command;
+    if (command->detached)
+        return sandbox_start(sandbox, command, options->timeout_ms, NULL) < 0 ? -1
+                                                                              : sandbox_wait(sandbox, ending);
+    return attach_and_run(sandbox, command, options->timeout_ms, ending) < 0 ? -1
+           : ending->timed_out                                               ? 0
+                                                                             : sandbox_ping(sandbox);
+}
+
 static int run_command(const char *reference, ExecOptions *options, CommandResult *ending) {
     AUTO_STATE State state = {0};
     AUTO_SANDBOX Sandbox sandbox = {0};
-    Command *command = &options->command;
     if (state_open(&state) < 0 || sandbox_connect(&state, reference, &sandbox) < 0)
         return -1;
-    if (command->detached ? sandbox_start(&sandbox, command, options->timeout_ms, NULL) < 0 ||
-                                sandbox_wait(&sandbox, ending) < 0
-                          : attach_and_run(&sandbox, command, options->timeout_ms, ending) < 0)
-        return -1;
-    if (!command->detached && !ending->timed_out && sandbox_ping(&sandbox) < 0)
-        return -1;
+    if (run_in(&sandbox, options, ending) < 0)
+        return (options->quarantined = sandbox.quarantine) ? report_quarantine(sandbox.quarantine) : -1;
     AUTO_JSON json_t *limits = limits_to_json(ending->exit.limits);
     report_limits(&sandbox, limits);
     report_refusals(ending->refusals);
-    return report_command(command, ending);
+    return report_command(&options->command, ending);
 }
 
 static int write_result(int file, int status, const ExecOptions *options, const CommandResult *ending) {
     AUTO_BUFFER Buffer text = {0};
     bool started = status == 0 && options->command.detached;
-    Outcome outcome = status < 0 ? OUTCOME_FAILED : ending->timed_out ? OUTCOME_TIMED_OUT : OUTCOME_EXITED;
+    Outcome outcome = status < 0             ? OUTCOME_FAILED
+                      : options->quarantined ? OUTCOME_QUARANTINED
+                      : ending->timed_out    ? OUTCOME_TIMED_OUT
+                                             : OUTCOME_EXITED;
     AUTO_JSON json_t *result = json_pack("{si ss so so}", "version", RESULT_VERSION, "outcome",
                                          started ? "started" : outcome_name(outcome), "error",
                                          json_text(status < 0 ? failure() : NULL), "limits_reached",
                                          limits_to_json(ending->exit.limits));
-    exit_to_json(status < 0 || started ? NULL : &ending->exit, result);
+    exit_to_json(status < 0 || started || options->quarantined ? NULL : &ending->exit, result);
     json_object_set_new(result, "refusals", ending->refusals ? json_incref(ending->refusals) : json_array());
     json_render(result, true, &text);
     return write_all(file, text.data, text.length) < 0 ? fail_context("cannot write %s", options->result_path)

@@ -74,30 +74,16 @@ static int list(int count, char **arguments) {
 
 static const struct option only_name[] = {NAME_OPTION, HELP_OPTION, {0}};
 
-static int export_to_file(const ImageOptions *options, const char *path) {
-    AUTO_FREE char *draft = string_format("%s.%d.part", path, getpid());
-    AUTO_CLOSE int fd = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    if (fd < 0)
-        return fail_errno("cannot write %s", path);
-    int result = image_export(&options->state, options->name, fd);
-    if (result == 0 && rename(draft, path) < 0)
-        result = fail_errno("cannot write %s", path);
-    unlink(draft);
-    return result;
+static int write_archive(void *context, int output) {
+    const ImageOptions *options = context;
+    return image_export(&options->state, options->name, output);
 }
 
 static int export(int count, char **arguments) {
     AUTO_IMAGE_OPTIONS ImageOptions options = {0};
-    struct stat status;
     if (parse(&options, only_name, count, arguments, "the file to write") < 0)
         return -1;
-    const char *path = arguments[optind];
-    if (equal(path, "-"))
-        return isatty(STDOUT_FILENO) ? fail("an image cannot be written to a terminal")
-                                     : image_export(&options.state, options.name, STDOUT_FILENO);
-    if (lstat(path, &status) == 0 && !S_ISREG(status.st_mode))
-        return fail("%s is not a regular file; give - to write to stdout", path);
-    return export_to_file(&options, path);
+    return write_output(arguments[optind], 0666, write_archive, &options);
 }
 
 static int import(int count, char **arguments) {

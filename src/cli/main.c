@@ -3,11 +3,13 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "alerts/outbox.h"
 #include "cli/cli.h"
 
-static const Verb *const all_verbs[] = {&verb_run,   &verb_create, &verb_exec,   &verb_cp,
-                                        &verb_ls,    &verb_diff,   &verb_rm,     &verb_serve,
-                                        &verb_image, &verb_policy, &verb_doctor, NULL};
+static const Verb *const all_verbs[] = {&verb_run,        &verb_create, &verb_exec,  &verb_cp,
+                                        &verb_ls,         &verb_log,    &verb_diff,  &verb_rm,
+                                        &verb_quarantine, &verb_alerts, &verb_serve, &verb_image,
+                                        &verb_policy,     &verb_doctor, NULL};
 /* The command so far, such as "cordon image", and the last verb in it. */
 static Buffer command_name;
 static const Verb *current;
@@ -60,7 +62,7 @@ int parse_json_option(int count, char **arguments, bool *json) {
 static void list_verbs(FILE *out, const Verb *const *verbs) {
     fprintf(out, "Usage: %s COMMAND [--help]\n\n", buffer_text(&command_name));
     for (; *verbs; verbs++)
-        fprintf(out, "  %-8s %s\n", (*verbs)->name, (*verbs)->summary);
+        fprintf(out, "  %-10s %s\n", (*verbs)->name, (*verbs)->summary);
 }
 
 int run_subcommand(const Verb *const *verbs, int count, char **arguments) {
@@ -77,6 +79,24 @@ int run_subcommand(const Verb *const *verbs, int count, char **arguments) {
         }
     }
     return fail("unknown command \"%s\"; see `%s --help`", arguments[1], buffer_text(&command_name));
+}
+
+int write_output(const char *path, mode_t mode, int (*produce)(void *context, int output), void *context) {
+    struct stat status;
+    if (equal(path, "-"))
+        return isatty(STDOUT_FILENO) ? fail("an archive cannot be written to a terminal")
+                                     : produce(context, STDOUT_FILENO);
+    if (lstat(path, &status) == 0 && !S_ISREG(status.st_mode))
+        return fail("%s is not a regular file; give - to write to stdout", path);
+    AUTO_FREE char *draft = string_format("%s.%d.part", path, getpid());
+    AUTO_CLOSE int fd = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+    if (fd < 0)
+        return fail_errno("cannot write %s", path);
+    int result = produce(context, fd);
+    if (result == 0 && rename(draft, path) < 0)
+        result = fail_errno("cannot write %s", path);
+    unlink(draft);
+    return result;
 }
 
 int print_json(const json_t *value) {
@@ -112,6 +132,8 @@ int main(int count, char **arguments) {
     notices_go_to(say);
     buffer_printf(&command_name, "cordon");
     int status = 0;
+    if (count > 1 && !equal(arguments[1], verb_alerts.name))
+        outbox_retry();
     if (count == 2 && equal(arguments[1], "--version"))
         puts("cordon " CORDON_VERSION);
     else

@@ -9,6 +9,7 @@ enum {
     OPTION_NO_PRESETS,
     OPTION_OUT,
     OPTION_NAME,
+    OPTION_TASK,
     OPTION_POLICY,
     OPTION_JSON,
     OPTION_POOL,
@@ -26,6 +27,7 @@ static const struct {
     {"disk", "limits.disk", true},
     {"timeout", "limits.timeout"},
     {"root", "root"},
+    {"profile", "profile"},
     {"include", "workspace.include"},
     {"artifact", "workspace.artifacts"},
     {"expose", "environment.expose"},
@@ -43,6 +45,7 @@ static const struct option other_options[] = {{"workspace", required_argument, N
                                               {"no-presets", no_argument, NULL, OPTION_NO_PRESETS},
                                               {"out", required_argument, NULL, OPTION_OUT},
                                               {"name", required_argument, NULL, OPTION_NAME},
+                                              {"task", required_argument, NULL, OPTION_TASK},
                                               {"policy", required_argument, NULL, OPTION_POLICY},
                                               {"json", no_argument, NULL, OPTION_JSON},
                                               {"pool", required_argument, NULL, OPTION_POOL},
@@ -135,6 +138,7 @@ int sandbox_options_parse(SandboxOptions *options, int count, char **arguments) 
         spec->workspace = option == OPTION_WORKSPACE ? optarg : spec->workspace;
         spec->bundle = option == OPTION_OUT ? optarg : spec->bundle;
         spec->name = option == OPTION_NAME ? optarg : spec->name;
+        spec->task = option == OPTION_TASK ? optarg : spec->task;
         no_workspace |= option == OPTION_NO_WORKSPACE;
         options->terminal |= option == 't';
         options->json |= option == OPTION_JSON;

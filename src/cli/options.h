@@ -15,6 +15,8 @@
     "  --isolation VMM    auto, firecracker or qemu\n"                                                       \
     "  --cpus N, --memory SIZE, --disk SIZE, --timeout SECONDS\n"                                            \
     "  --policy FILE      see `cordon policy init`; options override it\n"                                   \
+    "  --profile NAME     default or strict\n"                                                               \
+    "  --task TEXT        what the sandbox is for\n"                                                         \
     "  --root             run as the guest's root\n"                                                         \
     "  -e NAME[=VALUE]    pass or set an environment variable\n"                                             \
     "  --expose NAME      let -e pass it although it looks like a credential\n"                              \

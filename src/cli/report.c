@@ -1,5 +1,6 @@
 #include "cli/report.h"
 
+#include "alerts/finding.h"
 #include "cli/cli.h"
 
 #define LEFT_OUT_SHOWN 5
@@ -40,6 +41,26 @@ void report_limits(const Sandbox *sandbox, const json_t *limits) {
             notify("the sandbox reached its limit of %lld processes; limits.processes in a policy raises it",
                    limit);
     }
+}
+
+int report_quarantine(const json_t *report) {
+    const json_t *trap = json_object_get(report, "trap"), *chain = json_object_get(report, "chain");
+    const char *id = json_get_text(report, "sandbox"), *rule = json_get_text(trap, "rule");
+    AUTO_FREE char *what = trap_describe(trap);
+    AUTO_BUFFER Buffer line = {0};
+    AUTO_STRINGS Strings problems = {0};
+    notify(equal(rule, "manual") ? "QUARANTINED %s: %s%.0s" : "QUARANTINED %s: %s (guard.%s)", id, what,
+           rule);
+    for (size_t i = 0; i < json_array_size(chain); i++)
+        buffer_printf(&line, "%s%.100s", i ? " > " : "", json_get_text(json_array_get(chain, i), "command"));
+    if (line.length)
+        notify("by: %s", buffer_text(&line));
+    json_get_texts(json_object_get(report, "problems"), &problems);
+    for (size_t i = 0; i < problems.count; i++)
+        notify("%s", problems.items[i]);
+    notify("evidence: %s; see `cordon quarantine show %s` and `cordon log %s`",
+           json_get_text(report, "evidence"), id, id);
+    return EXIT_QUARANTINED;
 }
 
 void report_published(const Sandbox *sandbox) {
@@ -85,6 +106,11 @@ int report_bundle(const Sandbox *sandbox, const json_t *result) {
     const json_t *patch = json_object_get(result, "patch"), *warnings = json_object_get(result, "warnings");
     if (equal(json_get_text(result, "outcome"), outcome_name(OUTCOME_FAILED)))
         return fail("%s (bundle: %s)", json_get_text(result, "error"), sandbox->bundle);
+    if (equal(json_get_text(result, "outcome"), outcome_name(OUTCOME_QUARANTINED)))
+        buffer_printf(&summary, "quarantined");
+    if (number(json_object_get(result, "guard"), "refusals"))
+        notify("calls that the guard refused: %lld; `cordon log` on the bundle lists them",
+               number(json_object_get(result, "guard"), "refusals"));
     report_network(json_object_get(result, "network"));
     report_left_out(patch);
     for (size_t i = 0; i < json_array_size(warnings); i++)

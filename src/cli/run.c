@@ -26,12 +26,20 @@ static int run(int count, char **arguments) {
     report_published(&sandbox);
     if (attach_and_run(&sandbox, &command, options.policy.timeout_ms, &ending) < 0 ||
         !(result = sandbox_finish(&sandbox, NULL, true))) {
+        if (sandbox.quarantine) {
+            report_quarantine(sandbox.quarantine);
+            if (sandbox.bundle)
+                notify("bundle: %s", sandbox.bundle);
+            return EXIT_QUARANTINED;
+        }
         AUTO_FREE char *reason = string_copy(failure());
         sandbox_abandon(&state, &sandbox);
         return fail("%s (bundle: %s)", reason, sandbox.bundle);
     }
     report_limits(&sandbox, json_object_get(result, "limits_reached"));
-    int status = report_command(&command, &ending);
+    const json_t *quarantine = json_object_get(result, "quarantine");
+    int status =
+        json_is_object(quarantine) ? report_quarantine(quarantine) : report_command(&command, &ending);
     return report_bundle(&sandbox, result) < 0 ? -1 : status;
 }
 

@@ -16,7 +16,7 @@
 #define PEM_END "-----END CERTIFICATE-----"
 
 static int check_value(const char *name, const char *value) {
-    if (!value || !*value)
+    if (!*value)
         return fail("the secret %s has no value: export that variable first", name);
     if (strlen(value) < SECRET_MIN_LENGTH || strlen(value) > SECRET_MAX_LENGTH)
         return fail("the secret %s must have from %d to %d characters", name, SECRET_MIN_LENGTH,
@@ -28,8 +28,8 @@ static int check_value(const char *name, const char *value) {
     return 0;
 }
 
-static void warn_of_unknown_forge(const Policy *policy, const char *name, const Strings *hosts) {
-    const char *value = getenv(name);
+static void warn_of_unknown_forge(const Policy *policy, const char *name, const char *value,
+                                  const Strings *hosts) {
     bool for_gitlab = starts_with(value, "glpat-");
     if (!(for_gitlab || starts_with(value, "ghp_") || starts_with(value, "github_pat_")) ||
         strings_contain(&policy->unrestricted, name))
@@ -50,16 +50,18 @@ static int add_secret(const Policy *policy, const char *text, json_t *secrets, S
     AUTO_FREE char *name = secret_parse(text, &hosts);
     uint8_t random[PLACEHOLDER_RANDOM_BYTES];
     char placeholder[sizeof PLACEHOLDER_PREFIX + 2 * sizeof random] = PLACEHOLDER_PREFIX;
-    if (!name || check_value(name, getenv(name)) < 0 || random_bytes(random, sizeof random) < 0)
+    const char *value = name ? getenv(name) : NULL;
+    value = value ? value : "";
+    if (!name || check_value(name, value) < 0 || random_bytes(random, sizeof random) < 0)
         return -1;
     text_hex(placeholder + strlen(PLACEHOLDER_PREFIX), random, sizeof random);
     if (!json_object_get(secrets, name)) {
         json_object_set_new(secrets, name,
-                            json_pack("{ss ss s[] sb}", "placeholder", placeholder, "value", getenv(name),
-                                      "hosts", "restricted", !strings_contain(&policy->unrestricted, name)));
+                            json_pack("{ss ss s[] sb}", "placeholder", placeholder, "value", value, "hosts",
+                                      "restricted", !strings_contain(&policy->unrestricted, name)));
         strings_add_owned(environment, string_format("%s=%s", name, placeholder));
     }
-    warn_of_unknown_forge(policy, name, &hosts);
+    warn_of_unknown_forge(policy, name, value, &hosts);
     AUTO_JSON json_t *list = json_texts(&hosts);
     json_array_extend(json_object_get(json_object_get(secrets, name), "hosts"), list);
     strings_add_all(all_hosts, (const char *const *)hosts.items);
@@ -104,9 +106,9 @@ static json_t *termination_new(const Policy *policy, json_t *secrets) {
 }
 
 static const char *first_set(const char *const *names) {
-    for (; *names; names++)
-        if (getenv(*names) && *getenv(*names))
-            return getenv(*names);
+    for (const char *value; *names; names++)
+        if ((value = getenv(*names)) && *value)
+            return value;
     return "";
 }
 #define FIRST_SET(...) first_set((const char *const[]){__VA_ARGS__, NULL})

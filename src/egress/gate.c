@@ -110,11 +110,17 @@ int gate_drain(Gate *gate) {
     return 0;
 }
 
+void gate_interrupt(Gate *gate) {
+    if (gate->proxy.name)
+        shutdown(gate->proxy.socket, SHUT_WR);
+}
+
 void gate_close(Gate *gate, const char *why) {
     if (!gate->closed)
         gate->closed = string_copy(why);
     worker_stop(&gate->dialer);
-    if (gate->proxy.name && gate->proxy.child.pid && shutdown(gate->proxy.socket, SHUT_WR) == 0)
+    gate_interrupt(gate);
+    if (gate->proxy.name && gate->proxy.child.pid)
         for (Deadline deadline = deadline_in(STOP_PATIENCE_MS);
              gate->open && take_report(gate, deadline) == 0;)
             continue;

@@ -48,6 +48,8 @@ void gate_connect(Gate *gate, const char *host, uint16_t port, int fd);
 /* Logs what the proxy has reported so far. Fails once that has ended, after which the caller closes the gate.
  */
 int gate_drain(Gate *gate);
+/* Has the proxy end all connections, without waiting. The caller then closes the gate. */
+void gate_interrupt(Gate *gate);
 /* Ends all connections, logs them, and forgets the secrets. It stays closed. */
 void gate_close(Gate *gate, const char *why);
 /* In a worker: the configuration in `fd`. */

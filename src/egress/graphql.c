@@ -66,7 +66,7 @@ static int skip_group(Lexer *lexer) {
     do {
         const char *opener = lexer->token ? strchr("({[", lexer->token) : NULL;
         if (opener && depth < MAX_DEPTH)
-            closers[depth++] = opener[0] == '(' ? ')' : opener[0] == '{' ? '}' : ']';
+            closers[depth++] = (char)(*opener == '(' ? ')' : *opener == '{' ? '}' : ']');
         else if (opener || lexer->token == END ||
                  (strchr(")}]", lexer->token) && (!depth || closers[--depth] != lexer->token)))
             return fail("its brackets do not match, or are nested too deeply");

@@ -45,8 +45,8 @@ void relay(Connection *connection) {
     buffer_move(&guest->output, guest->output.length, &guest->wire);
     Lane lanes[] = {{guest, server, guest->input.data, guest->input.length, false, rooms},
                     {server, guest, guest->wire.data, guest->wire.length, false, rooms + BACKLOG_LIMIT}};
-    struct pollfd watched[] = {{.revents = lanes[0].left || guest->ended},
-                               {.revents = lanes[1].left > 0},
+    struct pollfd watched[] = {{.revents = lanes[0].left || guest->ended ? POLLIN : 0},
+                               {.revents = lanes[1].left ? POLLOUT : 0},
                                {.fd = connection->proxy->stop, .events = POLLIN}};
     while (!watched[2].revents) {
         for (size_t i = 0; i < COUNT_OF(lanes); i++) {

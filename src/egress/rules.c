@@ -187,9 +187,9 @@ int rules_check_host(const Rules *rules, const char *host, uint16_t port, Permis
         return refuse(refusal, REASON_DENIED,
                       "a rule denies some of its methods or paths, which plain TCP would hide");
     *permission =
-        (Permission){.handling = has_secret || rules_limit_requests(rules, host, port) ? HANDLING_INSPECT
-                                 : unlimited->rule.tcp                                 ? HANDLING_TCP
-                                                                                       : HANDLING_PASS,
+        (Permission){.handling = has_secret || !unlimited || denies_some(rules, host, port) ? HANDLING_INSPECT
+                                 : unlimited->rule.tcp                                      ? HANDLING_TCP
+                                                                                            : HANDLING_PASS,
                      .rule = (unlimited ? unlimited : route)->label,
                      .named = !route->rule.wildcard || has_secret || rules_address(rules, host)};
     return 0;

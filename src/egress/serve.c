@@ -41,7 +41,7 @@ static bool serve_http(Connection *connection, bool may_be_proxy) {
     Deadline deadline = connection_patience(connection);
     size_t length = 0;
     while (length < strlen(HTTP2_PREFACE) && await_input(connection, length + 1, deadline) == 0 &&
-           input->data[length] == HTTP2_PREFACE[length])
+           input->data[length] == (uint8_t)HTTP2_PREFACE[length])
         length++;
     if (length < strlen(HTTP2_PREFACE))
         return http1_serve(connection, may_be_proxy);

@@ -92,12 +92,11 @@ int archive_add_bytes(Archive *archive, const char *name, const Buffer *content)
     return add_data(archive, buffer_text(content), content->length);
 }
 
-int archive_add_file(Archive *archive, const char *name, int fd) {
+int archive_add_file(Archive *archive, const char *name, mode_t mode, int fd) {
     struct stat status;
     if (fstat(fd, &status) < 0)
         return fail_errno("cannot read %s", name);
-    if (archive_add_header(archive, name, S_IFREG | (status.st_mode & S_IXUSR ? 0755 : 0644),
-                           (uint64_t)status.st_size) < 0)
+    if (archive_add_header(archive, name, S_IFREG | mode, (uint64_t)status.st_size) < 0)
         return -1;
     for (ssize_t count; (count = read_some(fd, chunk, sizeof chunk, NO_DEADLINE)) != 0;)
         if (count < 0 || add_data(archive, chunk, (size_t)count) < 0)

@@ -24,4 +24,4 @@ int archive_drain_to_buffer(Archive *archive, uint64_t limit, Buffer *into);
 
 int archive_add_header(Archive *archive, const char *name, mode_t mode, uint64_t size);
 int archive_add_bytes(Archive *archive, const char *name, const Buffer *content);
-int archive_add_file(Archive *archive, const char *name, int fd);
+int archive_add_file(Archive *archive, const char *name, mode_t mode, int fd);

@@ -143,7 +143,7 @@ int job_boot_files(Message *request, Buffer *reply) {
     if (archive_write_set_format_cpio_newc(initramfs) != ARCHIVE_OK ||
         archive_write_open_fd(initramfs, message_fd(request, 4)) != ARCHIVE_OK)
         return archive_failure(initramfs);
-    if (archive_add_file(initramfs, "init", message_fd(request, 1)) < 0 ||
+    if (archive_add_file(initramfs, "init", 0755, message_fd(request, 1)) < 0 ||
         add_modules(initramfs, &kernel) < 0 || add_seed(initramfs, message_fd(request, 2)) < 0)
         return -1;
     return archive_write_close(initramfs) == ARCHIVE_OK ? 0 : archive_failure(initramfs);

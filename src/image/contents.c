@@ -99,19 +99,34 @@ int job_convert(Message *request, Buffer *reply) {
 
 static const char *const members[] = {IMAGE_MANIFEST, IMAGE_ROOT, IMAGE_KERNEL};
 
-int job_export(Message *request, Buffer *reply) {
+/* The descriptor after the files is the output. */
+static int write_archive(const Message *request, const char *folder, const char *const *names, size_t count,
+                         mode_t mode) {
     if (worker_confine(NULL, 0) < 0)
         return -1;
     AUTO_ARCHIVE Archive *archive = archive_write_new();
     if (archive_write_set_format_pax_restricted(archive) != ARCHIVE_OK ||
         archive_write_add_filter_zstd(archive) != ARCHIVE_OK ||
         archive_write_set_bytes_in_last_block(archive, 1) != ARCHIVE_OK ||
-        archive_write_open_fd(archive, message_fd(request, COUNT_OF(members))) != ARCHIVE_OK)
+        archive_write_open_fd(archive, message_fd(request, count)) != ARCHIVE_OK)
         return archive_failure(archive);
-    for (size_t i = 0; i < COUNT_OF(members); i++)
-        if (archive_add_file(archive, members[i], message_fd(request, i)) < 0)
+    for (size_t i = 0; i < count; i++) {
+        AUTO_FREE char *path = path_join(folder, names[i]);
+        if (archive_add_file(archive, path, mode, message_fd(request, i)) < 0)
             return -1;
+    }
     return archive_write_close(archive) == ARCHIVE_OK ? 0 : archive_failure(archive);
+}
+
+int job_export(Message *request, Buffer *reply) {
+    return write_archive(request, "", members, COUNT_OF(members), 0644);
+}
+
+int job_archive(Message *request, Buffer *reply) {
+    AUTO_STRINGS Strings names = {0};
+    const char *folder = get_string(&request->body);
+    get_strings(&request->body, &names);
+    return write_archive(request, folder, (const char *const *)names.items, names.count, 0600);
 }
 
 int job_import(Message *request, Buffer *reply) {

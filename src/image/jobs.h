@@ -18,9 +18,11 @@ enum {
     IMAGE_EXPORT,                      /* manifest, root, kernel -> archive */
     IMAGE_IMPORT,                      /* archive -> manifest, root, kernel */
     IMAGE_BOOT_FILES,                  /* kernel, cordon-guest, empty filesystem -> ELF kernel, initramfs */
+    IMAGE_ARCHIVE, /* string folder, strings names. Those files -> an archive of private files */
 };
 
 int job_convert(Message *request, Buffer *reply);
 int job_export(Message *request, Buffer *reply);
+int job_archive(Message *request, Buffer *reply);
 int job_import(Message *request, Buffer *reply);
 int job_boot_files(Message *request, Buffer *reply);

@@ -3,6 +3,7 @@
 int main(void) {
     static const Job jobs[] = {{IMAGE_CONVERT, job_convert},
                                {IMAGE_EXPORT, job_export},
+                               {IMAGE_ARCHIVE, job_archive},
                                {IMAGE_IMPORT, job_import},
                                {IMAGE_BOOT_FILES, job_boot_files}};
     return worker_main(jobs, COUNT_OF(jobs));

@@ -1,12 +1,17 @@
 #include "policy/items.h"
 
 #include <ctype.h>
+#include <limits.h>
+#include <seccomp.h>
 #include <strings.h>
+#include <unistd.h>
 
 #include "base/error.h"
+#include "base/file.h"
 #include "base/text.h"
 #include "policy/credential.h"
 #include "policy/rule.h"
+#include "wire/guard.h"
 
 #define REJECT(...) (fail(__VA_ARGS__), NULL)
 #define NOT_A_NAME "that looks like a credential itself: give the name of the variable that holds it"
@@ -148,4 +153,58 @@ char *proxy_item(const char *text) {
 
 char *image_item(const char *text) {
     return check_name("image", text) < 0 ? NULL : string_copy(text);
+}
+
+char *guest_path_item(const char *text) {
+    if (!*text || strlen(text) > 1024 || strpbrk(text, "*?") || (*text == '~' && text[1] != '/'))
+        return REJECT("\"%s\" is not one path: there are no patterns here, but a folder covers all in it",
+                      text);
+    if (starts_with(text, "/proc") && strchr("/", text[5]))
+        return REJECT("nothing in /proc can be watched");
+    return *text == '/' ? string_copy(text) : relative_path_item(text);
+}
+
+char *allowed_call_item(const char *text) {
+    GuardRule rule = guard_rule_of_call(text);
+    if (seccomp_syscall_resolve_name(text) < 0)
+        return REJECT("\"%s\" is not a system call of x86-64", text);
+    return rule ? REJECT("%s is a trap: guard.%s decides on it", text, guard_rule_name(rule))
+                : string_copy(text);
+}
+
+char *denied_call_item(const char *text) {
+    static const char *const needed[] = {"sendmsg", "read", "write", "close", "execve", "exit_group"};
+    for (size_t i = 0; i < COUNT_OF(needed); i++)
+        if (equal(text, needed[i]))
+            return REJECT("no command can start without %s", text);
+    return allowed_call_item(text);
+}
+
+char *webhook_item(const char *text) {
+    bool is_url = (starts_with(text, "https://") || starts_with(text, "http://")) && strstr(text, "//")[2] &&
+                  !strpbrk(text, " \t\r\n");
+    return is_url || equal(text, "none") ? string_copy(text)
+                                         : REJECT("an https:// or http:// URL is needed, or none");
+}
+
+char *key_file_item(const char *text) {
+    return equal(text, "auto") ? string_copy(text) : file_item(text);
+}
+
+char *syslog_item(const char *text) {
+    Host host;
+    uint16_t port;
+    if (equal(text, "none") || *text == '/' ||
+        ((starts_with(text, "udp://") || starts_with(text, "tcp://")) &&
+         host_parse_authority(text + 6, strlen(text + 6), &host, &port) != HOST_MALFORMED))
+        return string_copy(text);
+    return REJECT("\"%s\" is not none, the path of a socket, udp://HOST:PORT or tcp://HOST:PORT", text);
+}
+
+char *alert_file_item(const char *text) {
+    char folder[PATH_MAX];
+    if (equal(text, "auto") || equal(text, "none") || *text == '/')
+        return string_copy(text);
+    return *text && *text != '~' && getcwd(folder, sizeof folder) ? path_join(folder, text)
+                                                                  : REJECT("\"%s\" is not a path", text);
 }

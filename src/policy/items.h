@@ -25,3 +25,10 @@ char *header_item(const char *text);
 /* auto, none, or http://HOST:PORT */
 char *proxy_item(const char *text);
 char *image_item(const char *text);
+char *guest_path_item(const char *text);
+char *allowed_call_item(const char *text);
+char *denied_call_item(const char *text);
+char *webhook_item(const char *text);
+char *key_file_item(const char *text);
+char *syslog_item(const char *text);
+char *alert_file_item(const char *text);

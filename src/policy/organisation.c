@@ -50,6 +50,8 @@ static int check_value(const Policy *policy, const Policy *organisation, const S
     AUTO_FREE char *wanted = policy_value_text(policy, setting);
     AUTO_FREE char *allowed = policy_value_text(organisation, setting);
     bool within = equal(wanted, allowed) || (setting->type == SETTING_CHOICE && equal(allowed, "auto"));
+    if (setting->bound == BOUND_AT_LEAST)
+        within = policy_number(policy, setting) >= policy_number(organisation, setting);
     if (setting->bound == BOUND_AT_MOST) {
         /* A duration of zero is the longest; taking one away makes it so. */
         uint64_t shift = setting->type == SETTING_DURATION;
@@ -142,10 +144,14 @@ static int check_rules(const Policy *policy, const Policy *organisation, const S
 }
 
 int policy_check_within(const Policy *policy, const Policy *organisation) {
-    static int (*const checks[])(const Policy *, const Policy *, const Setting *) = {
-        [BOUND_SAME] = check_value,    [BOUND_AT_MOST] = check_value,
-        [BOUND_SUBSET] = check_subset, [BOUND_DEFAULT_SUBSET] = check_subset,
-        [BOUND_RULES] = check_rules,   [BOUND_SAME_VALUES] = check_same_values};
+    static int (*const checks[])(const Policy *, const Policy *,
+                                 const Setting *) = {[BOUND_SAME] = check_value,
+                                                     [BOUND_AT_MOST] = check_value,
+                                                     [BOUND_AT_LEAST] = check_value,
+                                                     [BOUND_SUBSET] = check_subset,
+                                                     [BOUND_DEFAULT_SUBSET] = check_subset,
+                                                     [BOUND_RULES] = check_rules,
+                                                     [BOUND_SAME_VALUES] = check_same_values};
     for (const Setting *setting = policy_settings; setting->key; setting++)
         if (policy_is_given(organisation, setting) && checks[setting->bound] &&
             checks[setting->bound](policy, organisation, setting) < 0)

@@ -6,14 +6,21 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "policy/items.h"
+#include "wire/guard.h"
 
 #define LIST_MAX_ITEMS 1000
 
 static const char *const isolations[] = {"auto", "firecracker", "qemu", "gvisor", NULL};
 static const char *const kvm_uses[] = {"auto", "require", "never", NULL};
+static const char *const profiles[] = {"default", "strict", NULL};
 static const char *const booleans[] = {"false", "true", NULL};
 
 #define AT(field) offsetof(Policy, field)
+#define GUARD(name, rule, initial, help)                                                                     \
+    {                                                                                                        \
+        "guard." name, SETTING_CHOICE, AT(actions[rule]), BOUND_AT_LEAST, initial, help,                     \
+            .choices = guard_action_names                                                                    \
+    }
 
 const Setting policy_settings[] = {
     {"version", SETTING_COUNT, AT(version), BOUND_NONE, "1", "The format of this file.", .least = 1,
@@ -27,6 +34,8 @@ const Setting policy_settings[] = {
      .choices = kvm_uses},
     {"root", SETTING_BOOLEAN, AT(root), BOUND_AT_MOST, "false", "Run commands as the guest's root.",
      .choices = booleans},
+    {"profile", SETTING_CHOICE, AT(strict), BOUND_AT_LEAST, "default",
+     "strict also traps the reads of sensitive files that default only logs.", .choices = profiles},
     {"limits.cpus", SETTING_COUNT, AT(cpus), BOUND_AT_MOST, "1", "Virtual processors.", .least = 1,
      .most = 32},
     {"limits.memory", SETTING_SIZE, AT(memory), BOUND_AT_MOST, "1G",
@@ -90,15 +99,41 @@ const Setting policy_settings[] = {
     {"secrets.unrestricted", SETTING_LIST, AT(unrestricted), BOUND_SUBSET, NULL,
      "Secrets that may do more on GitHub and GitLab than read, comment and open pull requests.",
      .normalise = variable_item},
+    GUARD("mounts", RULE_MOUNTS, "quarantine",
+          "Mounting filesystems. Each of these can be log, refuse or quarantine."),
+    GUARD("network", RULE_NETWORK, "quarantine", "Changing firewall rules, routes or interfaces."),
+    GUARD("certificates", RULE_CERTIFICATES, "quarantine", "Altering root certificates."),
+    GUARD("kernel", RULE_KERNEL, "quarantine", "Loading modules or eBPF, and kexec."),
+    GUARD("raw_access", RULE_RAW_ACCESS, "quarantine", "Raw sockets and raw devices."),
+    GUARD("init", RULE_INIT, "quarantine", "Interfering with PID 1, the guard or the channel."),
+    GUARD("credentials", RULE_CREDENTIALS, "quarantine", "Opening a decoy, such as ~/.ssh/id_rsa."),
+    GUARD("hosts", RULE_HOSTS, "quarantine",
+          "Writing /etc/hosts, or reading it with a shell or a file utility."),
+    GUARD("paths", RULE_PATHS, "quarantine", "Opening what guard.watch lists."),
+    GUARD("namespaces", RULE_NAMESPACES, "refuse", "Making a user namespace."),
+    GUARD("syscalls", RULE_SYSCALLS, "refuse", "Any other system call that is not on the allowlist."),
+    {"guard.watch", SETTING_LIST, AT(watch), BOUND_NONE, NULL,
+     "More files and folders in the guest to trip on: /absolute, ~/in-home or in-workspace.",
+     .normalise = guest_path_item},
+    {"guard.allow_syscalls", SETTING_LIST, AT(allow_syscalls), BOUND_DEFAULT_SUBSET, NULL,
+     "Calls to add to the allowlist.", .normalise = allowed_call_item},
+    {"guard.deny_syscalls", SETTING_LIST, AT(deny_syscalls), BOUND_NONE, NULL, "Calls to take off it.",
+     .normalise = denied_call_item},
+    {"alerts.webhook", SETTING_NAME, AT(webhook), BOUND_SAME, "none", "A URL to post each alert to.",
+     .normalise = webhook_item},
+    {"alerts.webhook_key_file", SETTING_NAME, AT(webhook_key_file), BOUND_SAME, "auto",
+     "The key that signs them; auto makes webhook.key in the state folder.", .normalise = key_file_item},
+    {"alerts.syslog", SETTING_NAME, AT(syslog), BOUND_SAME, "none",
+     "A socket such as /dev/log, or udp://HOST:PORT, or tcp://HOST:PORT.", .normalise = syslog_item},
+    {"alerts.file", SETTING_NAME, AT(alert_file), BOUND_SAME, "auto",
+     "A file to append them to, or none; auto is alerts.jsonl in the state folder.",
+     .normalise = alert_file_item},
     {0},
 };
+_Static_assert(COUNT_OF(policy_settings) <= POLICY_MAX_SETTINGS, "a policy has room for every setting");
 
 static void *field(const Policy *policy, const Setting *setting) {
     return (char *)policy + setting->offset;
-}
-
-static uint64_t given_bit(const Setting *setting) {
-    return UINT64_C(1) << (setting - policy_settings);
 }
 
 uint64_t policy_number(const Policy *policy, const Setting *setting) {
@@ -117,7 +152,7 @@ const Setting *policy_find(const char *key) {
 }
 
 bool policy_is_given(const Policy *policy, const Setting *setting) {
-    return policy->given & given_bit(setting);
+    return policy->given[setting - policy_settings];
 }
 
 bool setting_is_list(const Setting *setting) {
@@ -168,7 +203,7 @@ static int parse_number(const Setting *setting, const char *text, uint64_t *valu
 
 int policy_set(Policy *policy, const Setting *setting, const char *text) {
     uint64_t value = 0;
-    policy->given |= given_bit(setting);
+    policy->given[setting - policy_settings] = true;
     if (!text)
         return 0;
     if (!setting->normalise) {
@@ -196,7 +231,7 @@ void policy_init(Policy *policy) {
         for (char *rest = words, *word; (word = strsep(&rest, " "));)
             policy_set(policy, setting, word);
     }
-    policy->given = 0;
+    memset(policy->given, 0, sizeof policy->given);
 }
 
 void policy_free(Policy *policy) {

@@ -2,15 +2,17 @@
 #pragma once
 
 #include "base/json.h"
+#include "wire/guard_terms.h"
 
 #define ORGANISATION_POLICY "/etc/cordon/policy.yaml"
 #define POLICY_VERSION 1
+#define POLICY_MAX_SETTINGS 128
 
 typedef enum Isolation { ISOLATION_AUTO, ISOLATION_FIRECRACKER, ISOLATION_QEMU, ISOLATION_GVISOR } Isolation;
 typedef enum KvmUse { KVM_AUTO, KVM_REQUIRE, KVM_NEVER } KvmUse;
 
 typedef struct Policy {
-    uint64_t given; /* a bit for each setting that was set */
+    bool given[POLICY_MAX_SETTINGS];
     char *image, *proxy;
     uint64_t version, isolation, kvm, root;
     uint64_t cpus, memory, disk, processes, timeout_ms, patch_file, patch_total;
@@ -18,6 +20,9 @@ typedef struct Policy {
     Strings pass, set, expose, include, artifacts;
     Strings presets, allow, deny, resolve, publish, ca_files;
     Strings secrets, secret_headers, github, gitlab, unrestricted;
+    uint64_t strict, actions[RULE_COUNT];
+    Strings watch, allow_syscalls, deny_syscalls;
+    char *webhook, *webhook_key_file, *syslog, *alert_file;
 } Policy;
 
 #define AUTO_POLICY CLEANUP(policy_free)
@@ -39,6 +44,7 @@ typedef enum Bound {
     BOUND_NONE, /* a list's items apply to all, and more can be added */
     BOUND_SAME,
     BOUND_AT_MOST,
+    BOUND_AT_LEAST,
     BOUND_SUBSET,         /* they can be asked for, and no others */
     BOUND_DEFAULT_SUBSET, /* they apply unasked, and no others can be added */
     BOUND_RULES,          /* rules within them can be asked for */

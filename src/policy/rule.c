@@ -178,7 +178,7 @@ char *secret_parse(const char *text, Strings *hosts) {
     }
     for (const char *next = text + length; *next; next += strcspn(next, ",")) {
         Host host;
-        uint16_t port;
+        uint16_t port = 0;
         next += 1 + strspn(next + 1, " ");
         if (*next == '*' ? fail("a secret goes to exact hosts only, not to %s", next)
                          : host_from_user(next, strcspn(next, ","), &host, &port))

@@ -19,6 +19,7 @@ typedef enum Outcome {
     OUTCOME_FAILED,
     OUTCOME_INTERRUPTED,
     OUTCOME_REMOVED,
+    OUTCOME_QUARANTINED,
 } Outcome;
 
 const char *outcome_name(Outcome outcome);

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "policy/host.h"
 #include "sandbox/control.h"
+#include "wire/guard.h"
 #include "wire/mux.h"
 
 typedef struct Channel {
@@ -34,7 +35,12 @@ static int on_report(void *context, uint32_t type, Reader *body) {
     switch (type) {
     case REPORT_CONNECT:
         return take_connection(context, body);
+    case REPORT_EVENTS:
+        for (GuardEvent event; body->left && (get_guard_event(body, &event), !body->failed);)
+            put_guard_event(&checked, &event);
+        break;
     case REPORT_BOUND:
+    case REPORT_INSPECTED:
         break;
     case REPORT_PONG:
         put_u8(&checked, get_u8(body) != 0);

@@ -3,6 +3,9 @@
 void binding_free(Binding *binding) {
     strings_free(&binding->environment);
     strings_free(&binding->collect.artifacts);
+    guard_order_free(&binding->guard);
+    free(binding->alerts);
+    strings_free(&binding->alert_environment);
     strings_free(&binding->publish);
     free(binding->egress);
     free(binding->bundle);
@@ -17,6 +20,9 @@ void put_binding(Buffer *buffer, const Binding *binding) {
     put_u64(buffer, binding->lifetime_ms);
     put_strings(buffer, &binding->environment);
     put_collect_order(buffer, &binding->collect);
+    put_guard_order(buffer, &binding->guard);
+    put_string(buffer, binding->alerts);
+    put_strings(buffer, &binding->alert_environment);
     put_strings(buffer, &binding->publish);
     put_string(buffer, binding->egress);
     put_string(buffer, binding->bundle);
@@ -30,6 +36,9 @@ void get_binding(Reader *reader, Binding *binding) {
     binding->lifetime_ms = get_u64(reader);
     get_strings(reader, &binding->environment);
     get_collect_order(reader, &binding->collect);
+    get_guard_order(reader, &binding->guard);
+    binding->alerts = string_copy(get_string(reader));
+    get_strings(reader, &binding->alert_environment);
     get_strings(reader, &binding->publish);
     binding->egress = string_copy(get_string(reader));
     binding->bundle = string_copy(get_string(reader));

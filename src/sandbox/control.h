@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/message.h"
+#include "wire/guard.h"
 #include "wire/protocol.h"
 #include "workspace/jobs.h"
 
@@ -35,8 +36,10 @@ typedef enum Control {
     /* u32 the priority to return to, u32 the likely process limit. Rehearses binding a fresh VM. -> u8 it is
        idle */
     CONTROL_READY,
-    /* Descriptor: an empty file, for the guest's memory. It ends the VM, whose changes are then lost. */
-    CONTROL_DUMP,
+    CONTROL_QUARANTINE, /* string reason. Answered by the next: */
+    /* No request, but what a quarantined sandbox answers to all but CONTROL_FINISH: string bundle path or "",
+       string report */
+    CONTROL_QUARANTINED,
 } Control;
 
 /* What turns a fresh VM into somebody's sandbox. */
@@ -47,6 +50,9 @@ typedef struct Binding {
     uint64_t lifetime_ms;
     Strings environment;
     CollectOrder collect;
+    GuardOrder guard;
+    char *alerts; /* JSON: where they go */
+    Strings alert_environment;
     Strings publish;
     char *egress; /* JSON: egress/config.h */
     char *bundle;

@@ -5,11 +5,14 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "alerts/outbox.h"
 #include "base/error.h"
 #include "egress/config.h"
 #include "sandbox/control.h"
 #include "sandbox/pool.h"
 #include "sandbox/sandbox.h"
+
+#define TASK_MAX_LENGTH (8 * KIB)
 
 void sandbox_environment(const Policy *policy, Strings *environment) {
     for (size_t i = 0; i < policy->pass.count; i++) {
@@ -49,11 +52,11 @@ static json_t *describe(const SandboxSpec *spec, const Fresh *fresh, const char 
     json_t *origin =
         workspace ? json_pack("{so so}", "path", json_text(workspace), "withheld", json_texts(withheld))
                   : json_null();
-    return json_pack("{si ss ss? so s{ss ss} so so so ss ss}", "version", RECORD_VERSION, "id", fresh->id,
-                     "name", spec->name, "command", spec->command ? json_texts(spec->command) : json_null(),
-                     "image", "name", policy->image, "id", fresh->image_id, "isolation", isolation,
-                     "resources", resources, "workspace", origin, "start", warm ? "pool" : "restore",
-                     "created", format_now().text);
+    return json_pack("{si ss so ss? so s{ss ss} so so so ss ss}", "version", RECORD_VERSION, "id", fresh->id,
+                     "task", json_text(spec->task), "name", spec->name, "command",
+                     spec->command ? json_texts(spec->command) : json_null(), "image", "name", policy->image,
+                     "id", fresh->image_id, "isolation", isolation, "resources", resources, "workspace",
+                     origin, "start", warm ? "pool" : "restore", "created", format_now().text);
 }
 
 typedef struct Packing {
@@ -87,11 +90,25 @@ static int plan_network(const State *state, const SandboxSpec *spec, const char 
     AUTO_JSON json_t *config =
         registries ? egress_config_new(spec->policy, registries, &binding->environment) : NULL;
     if (!config || egress_config_check_texts(config, &binding->environment) < 0 ||
-        (spec->command && egress_config_check_texts(config, spec->command) < 0))
+        (spec->command && egress_config_check_texts(config, spec->command) < 0) ||
+        (spec->task && egress_config_check_texts(config, &(Strings){(char **)&spec->task, 1}) < 0))
         return -1;
     binding->egress = json_dumps(config, JSON_COMPACT);
     strings_add_all(&binding->publish, (const char *const *)spec->policy->publish.items);
     return 0;
+}
+
+static void plan_guard(const Policy *policy, Binding *binding) {
+    AUTO_JSON json_t *destinations = alert_destinations(policy);
+    GuardOrder *order = &binding->guard;
+    for (size_t rule = 0; rule < RULE_COUNT; rule++)
+        order->actions[rule] = (uint8_t)policy->actions[rule];
+    order->strict = policy->strict;
+    strings_add_all(&order->watched, (const char *const *)policy->watch.items);
+    strings_add_all(&order->allowed_calls, (const char *const *)policy->allow_syscalls.items);
+    strings_add_all(&order->denied_calls, (const char *const *)policy->deny_syscalls.items);
+    binding->alerts = json_dumps(destinations, JSON_COMPACT);
+    alert_environment(&binding->alert_environment);
 }
 
 static int bind_vm(const State *state, const SandboxSpec *spec, const char *image_id, Sandbox *sandbox) {
@@ -110,6 +127,7 @@ static int bind_vm(const State *state, const SandboxSpec *spec, const char *imag
             strings_add_owned(&binding.environment, string_format("%s=%s", harmless[i], getenv(harmless[i])));
     sandbox_environment(policy, &binding.environment);
     strings_add_all(&binding.collect.artifacts, (const char *const *)policy->artifacts.items);
+    plan_guard(policy, &binding);
     if (plan_network(state, spec, image_id, &binding) < 0)
         return -1;
 
@@ -135,6 +153,8 @@ int sandbox_create(const State *state, const SandboxSpec *spec, Sandbox *sandbox
     if ((spec->workspace && !workspace) || (spec->name && check_name("sandbox", spec->name) < 0) ||
         (spec->bundle && bundle_check_path(spec->bundle) < 0))
         return -1;
+    if (spec->task && strlen(spec->task) > TASK_MAX_LENGTH)
+        return fail("the task is longer than the limit of %s", format_size(TASK_MAX_LENGTH).text);
     AUTO_FRESH Fresh fresh = NO_FRESH;
     AUTO_STRINGS Strings withheld = {0};
     Packing packing = {state, spec->policy, workspace, &withheld};

@@ -12,6 +12,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "alerts/outbox.h"
 #include "base/error.h"
 #include "base/socket.h"
 #include "sandbox/control.h"
@@ -24,6 +25,7 @@
 /* Starting a process takes locks and a core, so the refill lets the sandbox that was just handed out go
  * first. */
 #define REFILL_DELAY_MS 20
+#define OUTBOX_RETRY_MS 10000
 #define RETRY_DELAY_MS 5000
 #define REHEARSALS 5
 #define REHEARSALS_AT_MOST 6000
@@ -173,7 +175,7 @@ static void *refill(void *context) {
 
 static void serve(Pool *pool, int listener, int signals) {
     enum { SIGNALS, LISTENER, CHANGED, FIRST_VM };
-    for (;;) {
+    for (Deadline next_retry = deadline_in(OUTBOX_RETRY_MS);;) {
         struct pollfd watched[FIRST_VM + POOL_MAX_SIZE] = {
             {signals, POLLIN}, {listener, POLLIN}, {pool->changed, POLLIN}};
         eventfd_t changes;
@@ -182,7 +184,11 @@ static void serve(Pool *pool, int listener, int signals) {
         for (size_t i = 0; i < count; i++)
             watched[FIRST_VM + i] = (struct pollfd){pool->ready[i].socket, POLLIN};
         pthread_mutex_unlock(&pool->lock);
-        poll(watched, FIRST_VM + count, -1);
+        poll(watched, FIRST_VM + count, OUTBOX_RETRY_MS);
+        if (monotonic_ms() >= next_retry) {
+            outbox_retry();
+            next_retry = deadline_in(OUTBOX_RETRY_MS);
+        }
         if (watched[SIGNALS].revents)
             return;
         if (watched[CHANGED].revents)

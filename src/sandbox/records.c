@@ -19,13 +19,8 @@ json_t *records_list(const State *state) {
     for (size_t i = 0; i < ids.count; i++) {
         /* One that is not bound yet has no record. */
         json_t *record = read_record(state, ids.items[i]);
-        size_t place = json_array_size(list);
-        while (record && place > 0 &&
-               strcmp(json_get_text(json_array_get(list, place - 1), "created"),
-                      json_get_text(record, "created")) > 0)
-            place--;
         if (record)
-            json_array_insert_new(list, place, record);
+            json_insert_sorted(list, "created", record);
     }
     return list;
 }

@@ -32,6 +32,7 @@ void sandbox_close(Sandbox *sandbox) {
     if (sandbox->record)
         close_fd(&sandbox->socket);
     json_decref(TAKE(sandbox->record));
+    json_decref(TAKE(sandbox->quarantine));
     string_set(&sandbox->bundle, NULL);
 }
 
@@ -41,8 +42,24 @@ static int send_request(Sandbox *sandbox, uint32_t type, const Buffer *body, con
                                                                                                        : 0;
 }
 
+static int await_reply(Sandbox *sandbox, Message *given) {
+    AUTO_MESSAGE Message own = {0};
+    Message *reply = given ? given : &own;
+    if (supervisor_await(sandbox->socket, reply) == 0)
+        return 0;
+    if (reply->type != CONTROL_QUARANTINED)
+        return -1;
+    const char *bundle = get_string(&reply->body);
+    if (*bundle)
+        string_set(&sandbox->bundle, bundle);
+    json_decref(sandbox->quarantine);
+    sandbox->quarantine = json_loads(get_string(&reply->body), 0, NULL);
+    return fail("the sandbox %s was quarantined; see `cordon quarantine show %s`", sandbox_id(sandbox),
+                sandbox_id(sandbox));
+}
+
 int sandbox_ask(Sandbox *sandbox, uint32_t type, const Buffer *body, const Fds *fds, Message *reply) {
-    return send_request(sandbox, type, body, fds) < 0 ? -1 : supervisor_await(sandbox->socket, reply);
+    return send_request(sandbox, type, body, fds) < 0 ? -1 : await_reply(sandbox, reply);
 }
 
 int sandbox_start(Sandbox *sandbox, const Command *command, uint64_t timeout_ms,
@@ -77,7 +94,7 @@ void command_result_free(CommandResult *result) {
 
 int sandbox_wait(Sandbox *sandbox, CommandResult *result) {
     AUTO_MESSAGE Message reply = {0};
-    if (supervisor_await(sandbox->socket, &reply) < 0)
+    if (await_reply(sandbox, &reply) < 0)
         return -1;
     result->timed_out = get_u8(&reply.body);
     get_exit(&reply.body, &result->exit);
@@ -87,6 +104,13 @@ int sandbox_wait(Sandbox *sandbox, CommandResult *result) {
 
 int sandbox_ping(Sandbox *sandbox) {
     return sandbox_ask(sandbox, CONTROL_PING, NULL, NULL, NULL);
+}
+
+int sandbox_quarantine(Sandbox *sandbox, const char *reason) {
+    AUTO_BUFFER Buffer body = {0};
+    put_string(&body, reason);
+    sandbox_ask(sandbox, CONTROL_QUARANTINE, &body, NULL, NULL);
+    return sandbox->quarantine ? 0 : -1;
 }
 
 json_t *sandbox_finish(Sandbox *sandbox, const char *bundle, bool force) {

@@ -6,16 +6,17 @@
 
 typedef struct SandboxSpec {
     const Policy *policy;
-    const char *workspace;     /* NULL for an empty one */
-    const char *name, *bundle; /* either may be NULL */
-    const Strings *command;    /* for the record; NULL makes a sandbox that stays */
+    const char *workspace;            /* NULL for an empty one */
+    const char *name, *bundle, *task; /* each may be NULL */
+    const Strings *command;           /* for the record; NULL makes a sandbox that stays */
 } SandboxSpec;
 
 /* A connection to a sandbox's supervisor. */
 typedef struct Sandbox {
     json_t *record; /* NULL until connected */
     int socket;
-    char *bundle; /* where its bundle goes or went, once that is known */
+    char *bundle;       /* where its bundle goes or went, once that is known */
+    json_t *quarantine; /* the report, once a request has failed for that reason */
 } Sandbox;
 
 #define AUTO_SANDBOX CLEANUP(sandbox_close)
@@ -54,6 +55,8 @@ int sandbox_diff(Sandbox *sandbox, int output, Collection *collection);
 int sandbox_copy_in(Sandbox *sandbox, const char *host_path, const char *guest_path);
 int sandbox_copy_out(Sandbox *sandbox, const char *guest_path, const char *host_path);
 
+/* Returns when the evidence is saved and the alert was tried. */
+int sandbox_quarantine(Sandbox *sandbox, const char *reason);
 /* Destroys the sandbox and returns its result.json. `bundle` may be NULL. */
 json_t *sandbox_finish(Sandbox *sandbox, const char *bundle, bool force);
 /* After a failure: sees to it that the bundle has a result.json, even if the supervisor is dead. */

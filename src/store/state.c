@@ -9,7 +9,7 @@
 #include "base/io.h"
 #include "base/text.h"
 
-static char *choose_path(void) {
+char *state_path(void) {
     const char *own = getenv("CORDON_HOME"), *xdg = getenv("XDG_STATE_HOME"), *home = getenv("HOME");
     if (own && *own)
         return string_copy(own);
@@ -38,7 +38,7 @@ static void sweep(const State *state, const char *area_name) {
 
 int state_open(State *state) {
     struct stat status;
-    AUTO_FREE char *path = choose_path();
+    AUTO_FREE char *path = state_path();
     if (!path)
         return -1;
     AUTO_CLOSE int fd = make_folder(AT_FDCWD, path, 0700);
@@ -91,6 +91,11 @@ int claim_new(const State *state, const char *area_name, Claim *claim) {
             return 0;
         }
     }
+}
+
+bool claim_is_held(const State *state, const char *path) {
+    AUTO_CLOSE int folder = open_folder(state->fd, path);
+    return folder >= 0 && flock(folder, LOCK_SH | LOCK_NB) < 0;
 }
 
 void claim_release(Claim *claim) {

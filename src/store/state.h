@@ -12,6 +12,8 @@
 #define AREA_IMAGE_NAMES "image-names"
 #define AREA_TEMPLATES "templates"
 #define AREA_BUNDLES "bundles"
+#define AREA_QUARANTINE "quarantine"
+#define AREA_OUTBOX "outbox"
 #define AREA_POOL "pool"
 #define AREA_TURNS "turns"
 
@@ -24,7 +26,9 @@ typedef struct State {
 
 #define AUTO_STATE CLEANUP(state_close)
 
-/* $CORDON_HOME, or else cordon in the XDG state folder. Makes it if need be, and sweeps it. */
+/* $CORDON_HOME, or else cordon in the XDG state folder. */
+char *state_path(void);
+/* Makes it if need be, and sweeps it. */
 int state_open(State *state);
 void state_close(State *state);
 /* Makes the area if need be. */
@@ -38,6 +42,8 @@ typedef struct Claim {
 #define AUTO_CLAIM CLEANUP(claim_release)
 
 int claim_new(const State *state, const char *area, Claim *claim);
+/* `path` is AREA/NAME. */
+bool claim_is_held(const State *state, const char *path);
 /* Removes the folder with all that is in it. */
 void claim_release(Claim *claim);
 /* Syncs the claim's files and moves it to `name` in `folder` for good. If that exists, the claim is dropped.

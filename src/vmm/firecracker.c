@@ -4,16 +4,20 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/socket.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/error.h"
 #include "base/file.h"
 #include "base/socket.h"
+#include "vmm/core.h"
 #include "vmm/firecracker_api.h"
 #include "vmm/firecracker_jail.h"
 #include "wire/protocol.h"
 
 #define VSOCK_SOCKET "vsock"
+/* Above this is the hole for devices. */
+#define LOW_MEMORY (3 * GIB)
 #define PATIENCE_MS 60000
 /* Writing out all of a guest's memory. */
 #define SAVE_PATIENCE_MS 900000
@@ -116,7 +120,11 @@ static int boot_machine(Vm *vm, const Machine *machine, const VmDrives *drives, 
 
 /* By signal, not by the API: in 1.16.1, a resume that follows no snapshot stops vsock for good. */
 static int pause_machine(Vm *vm) {
-    return kill(vm->child.pid, SIGSTOP) < 0 ? fail_errno("cannot pause Firecracker") : 0;
+    siginfo_t change;
+    if (kill(vm->child.pid, SIGSTOP) < 0 ||
+        waitid(P_PID, (id_t)vm->child.pid, &change, WSTOPPED | WEXITED | WNOWAIT) < 0)
+        return fail_errno("cannot pause Firecracker");
+    return change.si_code == CLD_STOPPED ? 0 : fail("Firecracker has ended");
 }
 
 static int resume(Vm *vm) {
@@ -147,12 +155,15 @@ static int save(Vm *vm, const VmSnapshot *snapshot) {
     return move_out(vm, FIRECRACKER_SAVED_DEVICES, snapshot->devices);
 }
 
-static int dump(Vm *vm, int output) {
-    return resume(vm) < 0 ? -1 : save(vm, &(VmSnapshot){output, -1});
+/* Not as a snapshot, which would end the channel. */
+static int dump(Vm *vm, const Machine *machine, int output) {
+    return core_write(&vm->child, vm->memory, machine->memory, LOW_MEMORY, output);
 }
 
 static int restore(Vm *vm, const Machine *machine, const VmDrives *drives, const VmSnapshot *snapshot) {
+    struct stat memory;
     *vm = VM_WITH(&firecracker_driver);
+    vm->memory = fstat(snapshot->memory, &memory) == 0 ? memory.st_ino : 0;
     if (firecracker_jail_make(vm, drives->folder) < 0 ||
         firecracker_jail_link(vm, snapshot->memory, "memory") < 0 ||
         firecracker_jail_link(vm, snapshot->devices, "devices") < 0 || start(vm, machine, drives) < 0 ||

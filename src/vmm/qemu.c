@@ -189,7 +189,7 @@ static int resume(Vm *vm) {
     return qmp_send(vm, "{\"execute\":\"cont\"}\n", -1);
 }
 
-static int dump(Vm *vm, int output) {
+static int dump(Vm *vm, const Machine *machine, int output) {
     if (qmp_send(
             vm,
             "{\"execute\":\"getfd\",\"arguments\":{\"fdname\":\"dump\"}}"

@@ -52,8 +52,9 @@ int qmp_await_event(Vm *vm, const char *event, const char *status, Deadline dead
         if (json_object_get(object, "error"))
             return fail("QEMU refused a command: %s",
                         json_get_text(json_object_get(object, "error"), "desc"));
-        if (equal(found, "failed") || json_object_get(json_object_get(object, "data"), "error"))
-            return fail("QEMU could not save or load the machine");
+        const char *error = json_get_text(json_object_get(object, "data"), "error");
+        if (equal(found, "failed") || *error)
+            return fail("QEMU could not save or load the machine%s%.200s", *error ? ": " : "", error);
         if (equal(json_get_text(object, "event"), event) && (!status || equal(found, status)))
             return 0;
     }

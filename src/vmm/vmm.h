@@ -44,6 +44,7 @@ typedef struct Vm {
     int log;  /* what the VMM says, and during a boot the guest's console */
     int jail; /* the folder that it sees, or -1 */
     char *cgroup;
+    ino_t memory; /* the snapshot's file that it has mapped */
     Buffer replies;
 } Vm;
 
@@ -63,9 +64,8 @@ struct VmmDriver {
     /* The guest's clock may stand still meanwhile. */
     int (*pause)(Vm *vm);
     int (*resume)(Vm *vm);
-    /* Writes a paused machine's memory to an empty file: as an ELF core from QEMU, and raw from Firecracker,
-     * where the channel does not survive it. */
-    int (*dump)(Vm *vm, int output);
+    /* Writes a paused machine's memory to an empty file, as an ELF core by physical address. */
+    int (*dump)(Vm *vm, const Machine *machine, int output);
     /* Clears away what the VMM leaves outside its folder, once it has ended. May be NULL. */
     void (*clean_up)(Vm *vm);
 };

@@ -1,7 +1,7 @@
 /* What the host and the guest say to each other on the channel, besides the streams' bytes (wire/mux.h).
  *
- * The host asks and the guest answers; only REPORT_CONNECT comes unasked. Both sides come from one build,
- * because cordon-guest is part of every template's key, so the protocol has no versions. */
+ * The host asks and the guest answers; only connections and the guard's events come unasked. Both sides come
+ * from one build, because cordon-guest is part of every template's key, so the protocol has no versions. */
 #pragma once
 
 #include "base/buffer.h"
@@ -36,7 +36,8 @@
 
 typedef enum Request {
     REQUEST_WAKE = 1, /* ENTROPY_SIZE bytes, u64 nanoseconds since 1970. Always first. */
-    REQUEST_BIND,     /* string sandbox id, u8 has a workspace, u8 root, u32 process limit -> REPORT_BOUND */
+    REQUEST_BIND,     /* string sandbox id, u8 has a workspace, u8 root, u32 process limit, GuardOrder ->
+                         REPORT_BOUND */
     REQUEST_EXEC,     /* u32 command id, Command -> REPORT_EXITED */
     REQUEST_SIGNAL,   /* u32 command id, u8 signal. SIGKILL goes to all its descendants. */
     REQUEST_RESIZE,   /* u32 command id, u16 rows, u16 columns */
@@ -46,6 +47,8 @@ typedef enum Request {
     REQUEST_CLOCK,    /* u64 nanoseconds since 1970. First after a pause. */
     REQUEST_TRUST,    /* string: certificates in PEM, for the guest's clients to trust */
     REQUEST_DIAL,     /* u32 stream id, u16 port: ties that stream to a server on the guest's loopback */
+    REQUEST_FREEZE,   /* springs a trap of RULE_MANUAL */
+    REQUEST_INSPECT,  /* after a trap -> REPORT_EVENTS with the processes, and REPORT_INSPECTED */
 } Request;
 
 typedef enum Report {
@@ -56,6 +59,8 @@ typedef enum Report {
     REPORT_PONG,    /* u8 nothing runs and no stream is open, so a pause would go unnoticed */
     REPORT_FATAL,   /* string: why the guest cannot go on */
     REPORT_CONNECT, /* u32 id of a new stream, string name or address, u16 port */
+    REPORT_EVENTS,  /* any number of GuardEvent (wire/guard.h) */
+    REPORT_INSPECTED,
 } Report;
 
 /* In the id of every stream that the guest opens, and of no other. */

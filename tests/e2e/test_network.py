@@ -319,13 +319,13 @@ def test_real_clients_follow_the_presets_that_they_were_asked_for(cordon, author
         ("crates", f"{base}/cargo/"),
         ("crates", files_base),
     ]
-    manifest = install_image(cordon.state, "rust") / "image.json"
+    manifest = install_image(cordon.state, "tools") / "image.json"
     content = json.loads(manifest.read_text()) | {
         "registries": [{"preset": preset, "url": url} for preset, url in expected]
     }
     manifest.unlink()
     manifest.write_text(json.dumps(content))
-    sandbox = cordon.create("--no-workspace", "--image", "rust", "--root", *reach(authority))
+    sandbox = cordon.create("--no-workspace", "--image", "tools", "--root", *reach(authority))
     listed = sandbox.sh(
         CONFIGURE,
         "-e",

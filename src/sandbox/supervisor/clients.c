@@ -16,6 +16,16 @@ void client_answer(Client *client, int result, const Buffer *body, const Fds *fd
     fail("%s", reason);
 }
 
+void client_tell_of_quarantine(Client *client) {
+    AUTO_BUFFER Buffer body = {0};
+    AUTO_FREE char *report = json_dumps(client->supervisor->quarantine.report, JSON_COMPACT);
+    put_string(&body, client->supervisor->bundle_path);
+    put_string(&body, report);
+    client->awaiting = 0;
+    if (message_send(client->socket, CONTROL_QUARANTINED, &body, NULL) < 0)
+        shutdown(client->socket, SHUT_RDWR);
+}
+
 static int request_ping(Client *client, Message *request) {
     client->ping = guest_ping(client->supervisor);
     return 0;
@@ -42,13 +52,14 @@ static const struct {
 } requests[] = {
     {CONTROL_BIND, PHASE_FRESH, true, lifecycle_bind},
     {CONTROL_READY, PHASE_FRESH, true, guest_ready},
-    {CONTROL_DUMP, PHASE_RUNNING, true, guest_dump},
+    {CONTROL_QUARANTINE, PHASE_RUNNING, true, quarantine_request},
     {CONTROL_EXEC, PHASE_FRESH | PHASE_RUNNING, true, execution_start},
     {CONTROL_SIGNAL, ANY_PHASE, false, execution_signal},
     {CONTROL_RESIZE, ANY_PHASE, false, execution_resize},
     {CONTROL_PING, PHASE_RUNNING | PHASE_STOPPING | PHASE_COLLECTING, true, request_ping},
     {CONTROL_FILES, PHASE_RUNNING, true, request_files},
-    {CONTROL_FINISH, PHASE_RUNNING | PHASE_FAILED, true, lifecycle_request_finish},
+    {CONTROL_FINISH, PHASE_RUNNING | PHASE_FAILED | PHASE_QUARANTINING | PHASE_QUARANTINED, true,
+     lifecycle_request_finish},
 };
 
 static int fail_for_phase(const Supervisor *supervisor) {
@@ -64,6 +75,13 @@ static int dispatch(Client *client, Message *request) {
     for (size_t i = 0; i < COUNT_OF(requests); i++) {
         if (requests[i].type != request->type)
             continue;
+        /* While the evidence is gathered, the answer waits. */
+        if (client->supervisor->quarantine.report && !(requests[i].phases & client->supervisor->phase)) {
+            client->awaiting = request->type;
+            if (client->supervisor->phase == PHASE_QUARANTINED)
+                client_tell_of_quarantine(client);
+            return 0;
+        }
         if (!(requests[i].phases & client->supervisor->phase) || (requests[i].answered && client->awaiting) ||
             (client->supervisor->phase == PHASE_FRESH && client != client->supervisor->owner))
             return fail_for_phase(client->supervisor);

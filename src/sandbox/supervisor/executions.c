@@ -32,7 +32,10 @@ static void send_signal(Execution *execution, uint8_t number) {
 static void answer(Execution *execution, const Exit *ending) {
     AUTO_BUFFER Buffer body = {0};
     Supervisor *supervisor = execution->supervisor;
-    if (execution->is_main) {
+    /* Its client hears of the quarantine instead. */
+    if (supervisor->quarantine.report && execution->client)
+        TAKE(execution->client)->execution = NULL;
+    if (execution->is_main && !supervisor->quarantine.report) {
         supervisor->has_exit = true;
         supervisor->exit = *ending;
         if (supervisor->phase == PHASE_RUNNING)

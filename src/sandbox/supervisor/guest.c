@@ -56,6 +56,9 @@ int guest_ready(Client *client, Message *request) {
     put_string(&binding, "");
     put_u16(&binding, 0);
     put_u32(&binding, get_u32(&request->body));
+    GuardOrder order = {0};
+    memset(order.actions, ACTION_REFUSE, sizeof order.actions);
+    put_guard_order(&binding, &order);
     guest_send(supervisor, REQUEST_BIND, &binding, NULL);
     guest_send(supervisor, REQUEST_STOP, NULL, NULL);
     client->ping = guest_ping(supervisor);
@@ -67,22 +70,11 @@ int guest_ready(Client *client, Message *request) {
     return 0;
 }
 
-static int pause_guest(Supervisor *supervisor) {
+int guest_pause(Supervisor *supervisor) {
     if (!supervisor->paused && supervisor->vm.driver->pause(&supervisor->vm) < 0)
         return -1;
     supervisor->paused = true;
     event_del(supervisor->heartbeat);
-    return 0;
-}
-
-int guest_dump(Client *client, Message *request) {
-    Supervisor *supervisor = client->supervisor;
-    if (pause_guest(supervisor) == 0 &&
-        supervisor->vm.driver->dump(&supervisor->vm, message_fd(request, 0)) == 0) {
-        client_answer(client, 0, NULL, NULL);
-        fail("its memory was dumped");
-    }
-    lifecycle_fail(supervisor);
     return 0;
 }
 
@@ -105,12 +97,13 @@ static int take_pong(Supervisor *supervisor, bool idle) {
     Client *client;
     LIST_FOREACH (client, &supervisor->clients, link)
         if ((client->awaiting == CONTROL_PING || client->awaiting == CONTROL_READY) &&
-            client->ping <= supervisor->pongs)
+            client->ping <= supervisor->pongs && !supervisor->quarantine.report)
             client_answer(client, 0, &(Buffer){.data = (uint8_t[]){idle}, .length = 1}, NULL);
     /* While anybody waits on the guest, the heartbeat must go on, whatever the guest claims. A pooled VM
      * stays awake, since waking it would slow the hand-out. */
-    bool awaited = supervisor->execution_count || supervisor->phase != PHASE_RUNNING;
-    return idle && !awaited && supervisor->pongs == supervisor->quiet_ping ? pause_guest(supervisor) : 0;
+    bool awaited = supervisor->execution_count || supervisor->phase != PHASE_RUNNING ||
+                   supervisor->quarantine.freeze_due;
+    return idle && !awaited && supervisor->pongs == supervisor->quiet_ping ? guest_pause(supervisor) : 0;
 }
 
 static int take_report(Supervisor *supervisor, Message *report) {
@@ -125,6 +118,10 @@ static int take_report(Supervisor *supervisor, Message *report) {
         return lifecycle_stopped(supervisor, &report->body);
     case REPORT_CONNECT:
         return network_connect(supervisor, report);
+    case REPORT_EVENTS:
+        return telemetry_take(supervisor, &report->body);
+    case REPORT_INSPECTED:
+        return quarantine_inspected(supervisor);
     case REPORT_PONG:
         return take_pong(supervisor, get_u8(&report->body));
     default:

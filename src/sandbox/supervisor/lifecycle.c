@@ -2,7 +2,6 @@
 #include <errno.h>
 #include <signal.h>
 #include <sys/file.h>
-#include <sys/sendfile.h>
 #include <unistd.h>
 
 #include "base/error.h"
@@ -13,17 +12,6 @@
 #define COLLECT_PATIENCE_MS (UINT64_C(30) * 60000)
 /* Whoever interrupted the sandbox wants it gone. */
 #define INTERRUPTED_PATIENCE_MS 20000
-
-void log_event(Supervisor *supervisor, const char *type, json_t *details) {
-    AUTO_BUFFER Buffer line = {0};
-    AUTO_JSON json_t *event = json_pack("{ss ss}", "time", format_now().text, "type", type);
-    if (details)
-        json_object_update_new(event, details);
-    json_render(event, false, &line);
-    /* A VM has no log until it is bound. */
-    if (supervisor->phase != PHASE_FRESH && write_all(supervisor->events, line.data, line.length) < 0)
-        supervisor->events_lost = true;
-}
 
 static int save_record(Supervisor *supervisor, const char *state) {
     json_object_set_new(supervisor->record, "state", json_string(state));
@@ -60,6 +48,7 @@ int lifecycle_bind(Client *client, Message *request) {
     put_u8(&body, binding.collect.has_workspace);
     put_u8(&body, binding.root);
     put_u32(&body, binding.processes);
+    put_guard_order(&body, &binding.guard);
     guest_send(supervisor, REQUEST_BIND, &body, NULL);
     supervisor->phase = PHASE_BINDING;
     /* The guest works on that meanwhile. */
@@ -94,7 +83,8 @@ static void fail_clients(Supervisor *supervisor) {
     Client *client;
     LIST_FOREACH (client, &supervisor->clients, link)
         if (client->awaiting || (client == supervisor->owner && !supervisor->binding.stays))
-            client_answer(client, -1, NULL, NULL);
+            supervisor->quarantine.report ? client_tell_of_quarantine(client)
+                                          : client_answer(client, -1, NULL, NULL);
 }
 
 static int open_bundle(Supervisor *supervisor) {
@@ -117,24 +107,26 @@ static int write_bundle(Supervisor *supervisor, const json_t *result) {
         return -1;
     if (!json_is_true(json_object_get(result, "commits")))
         unlinkat(supervisor->bundle, COMMITS_FILE, 0);
-    AUTO_CLOSE int events = create_in_bundle(supervisor, EVENTS_FILE);
-    ssize_t count = events;
-    for (off_t offset = 0; count > 0;)
-        count = sendfile(events, supervisor->events, &offset, MIB);
-    if (count < 0)
-        return fail_errno("cannot write " EVENTS_FILE);
-    /* It comes last, so that a bundle that has it is whole. */
-    return json_save(supervisor->bundle, RESULT_FILE, result, 0666);
+    mode_t mode = supervisor->quarantine.report ? 0600 : 0666;
+    if (supervisor->quarantine.collection) {
+        AUTO_CLOSE int patch = open_beneath(supervisor->quarantine.folder, PATCH_FILE, O_RDONLY, 0);
+        if (copy_whole(patch, supervisor->bundle, PATCH_FILE, mode) < 0)
+            return -1;
+    }
+    /* The result comes last, so that a bundle that has it is whole. */
+    return copy_events(supervisor, supervisor->bundle, mode) < 0
+               ? -1
+               : json_save(supervisor->bundle, RESULT_FILE, result, mode);
 }
 
-static void stop_collecting(Supervisor *supervisor) {
+void stop_collecting(Supervisor *supervisor) {
     unwatch(&supervisor->collected);
     unwatch(&supervisor->deadline);
     worker_stop(&supervisor->collector);
 }
 
 static void set_failed(Supervisor *supervisor) {
-    supervisor->outcome = OUTCOME_FAILED;
+    supervisor->outcome = supervisor->quarantine.report ? OUTCOME_QUARANTINED : OUTCOME_FAILED;
     if (!supervisor->error)
         supervisor->error = string_copy(failure());
 }
@@ -149,6 +141,7 @@ __attribute__((noreturn)) static void conclude(Supervisor *supervisor, const Col
     network_cut(supervisor, "the sandbox has ended");
     int written = -1;
     if (supervisor->phase > PHASE_BINDING) {
+        telemetry_summarise(supervisor);
         log_event(supervisor, "finished", json_pack("{ss}", "outcome", outcome_name(supervisor->outcome)));
         if (supervisor->events_lost) {
             fail("events were lost, because the state folder could not be written");
@@ -160,6 +153,11 @@ __attribute__((noreturn)) static void conclude(Supervisor *supervisor, const Col
             result_new(supervisor->record, supervisor->outcome, supervisor->error,
                        supervisor->has_exit ? &supervisor->exit : NULL, supervisor->limits, collection);
         json_object_set_new(result, "network", network_summary(supervisor));
+        json_object_set_new(result, "guard",
+                            json_pack("{sI sI}", "refusals", (json_int_t)supervisor->telemetry.refusals,
+                                      "unlogged", (json_int_t)supervisor->telemetry.unlogged));
+        json_object_set(result, "quarantine",
+                        supervisor->quarantine.report ? supervisor->quarantine.report : json_null());
         if ((written = write_bundle(supervisor, result)) < 0) {
             fail_context("cannot write the bundle");
             set_failed(supervisor);
@@ -179,8 +177,38 @@ __attribute__((noreturn)) static void conclude(Supervisor *supervisor, const Col
     _exit(0);
 }
 
+/* Forgets what was collected so far. */
+static void abandon_collection(Supervisor *supervisor) {
+    stop_collecting(supervisor);
+    if (supervisor->patch_done)
+        collection_free(supervisor->patch_done);
+    free(TAKE(supervisor->patch_done));
+    if (supervisor->bundle >= 0)
+        bundle_clear(supervisor->bundle);
+}
+
+void lifecycle_enter_quarantine(Supervisor *supervisor) {
+    abandon_collection(supervisor);
+    supervisor->quarantine.ends_sandbox = supervisor->phase != PHASE_RUNNING || !supervisor->binding.stays;
+    supervisor->phase = PHASE_QUARANTINING;
+    supervisor->outcome = OUTCOME_QUARANTINED;
+    save_record(supervisor, "quarantined");
+}
+
+void lifecycle_quarantined(Supervisor *supervisor) {
+    supervisor->phase = PHASE_QUARANTINED;
+    if (supervisor->quarantine.ends_sandbox)
+        conclude(supervisor, supervisor->quarantine.collection);
+    fail_clients(supervisor);
+}
+
 void lifecycle_fail(Supervisor *supervisor) {
-    if (supervisor->phase == PHASE_FAILED)
+    /* One that was asked for must not get lost with the guest. */
+    if (supervisor->quarantine.freeze_due)
+        quarantine_without_guest(supervisor);
+    else if (supervisor->phase == PHASE_QUARANTINING)
+        quarantine_give_up(supervisor);
+    if (supervisor->phase & (PHASE_FAILED | PHASE_QUARANTINED))
         return;
     if (supervisor->patch_done) {
         strings_add_owned(
@@ -207,12 +235,7 @@ static void collection_failed(Supervisor *supervisor) {
         return;
     }
     AUTO_FREE char *reason = string_copy(failure());
-    stop_collecting(supervisor);
-    if (supervisor->patch_done)
-        collection_free(supervisor->patch_done);
-    free(TAKE(supervisor->patch_done));
-    if (supervisor->bundle >= 0)
-        bundle_clear(supervisor->bundle);
+    abandon_collection(supervisor);
     close_fd(&supervisor->bundle);
     supervisor->phase = PHASE_RUNNING;
     supervisor->may_resume = false;
@@ -276,7 +299,7 @@ static int start_collector(Supervisor *supervisor, bool untouched) {
 }
 
 int lifecycle_stopped(Supervisor *supervisor, Reader *report) {
-    if (supervisor->phase == PHASE_FRESH)
+    if (supervisor->phase & (PHASE_FRESH | PHASE_QUARANTINING))
         return 0;
     if (supervisor->phase != PHASE_STOPPING)
         return fail("it answered what was not asked");
@@ -289,8 +312,12 @@ int lifecycle_stopped(Supervisor *supervisor, Reader *report) {
 }
 
 void lifecycle_finish(Supervisor *supervisor, Outcome outcome) {
-    if (supervisor->phase & (PHASE_FRESH | PHASE_BINDING | PHASE_FAILED))
-        conclude(supervisor, NULL);
+    if (supervisor->quarantine.freeze_due)
+        quarantine_without_guest(supervisor);
+    if (supervisor->phase & (PHASE_FRESH | PHASE_BINDING | PHASE_FAILED | PHASE_QUARANTINED))
+        conclude(supervisor, supervisor->quarantine.collection);
+    if ((supervisor->quarantine.ends_sandbox = supervisor->phase == PHASE_QUARANTINING))
+        return;
     supervisor->may_resume = false;
     if (supervisor->phase == PHASE_RUNNING) {
         supervisor->outcome = outcome;

@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "alerts/outbox.h"
 #include "base/error.h"
 #include "sandbox/supervisor/supervisor.h"
 #include "sandbox/template.h"
@@ -72,6 +73,7 @@ static int launch(Supervisor *supervisor, Message *request) {
     if (message_reply(WORKER_SOCKET, 0, &reply, FDS(supervisor->workspace, supervisor->scope)) < 0 ||
         gate_begin_authority(&authority_maker) < 0)
         return -1;
+    outbox_reserve(&supervisor->state);
     waits_cancel_on_hangup(WORKER_SOCKET);
     int result = vmm_driver(supervisor->machine.backend)
                      ->restore(&supervisor->vm, &supervisor->machine, &drives,

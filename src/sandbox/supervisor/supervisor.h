@@ -17,6 +17,8 @@ typedef enum Phase {
     PHASE_STOPPING = 8,
     PHASE_COLLECTING = 16,
     PHASE_FAILED = 32, /* the VM is gone; a sandbox that stays waits to be removed */
+    PHASE_QUARANTINING = 64,
+    PHASE_QUARANTINED = 128, /* as PHASE_FAILED */
 } Phase;
 
 typedef struct Supervisor Supervisor;
@@ -40,6 +42,23 @@ typedef struct Network {
     char *error;
 } Network;
 
+typedef struct Telemetry {
+    uint64_t logged_bytes[GUARD_BUDGETED];
+    uint64_t skipped[GUARD_BUDGETED], lost; /* since the last summary */
+    uint64_t refusals, unlogged;
+    struct event *summary_due;
+} Telemetry;
+
+typedef struct Quarantine {
+    json_t *report; /* NULL until there is a quarantine */
+    json_t *processes;
+    int folder;
+    Collection *collection; /* NULL without a patch */
+    char *reason;           /* if it was asked for */
+    struct event *freeze_due;
+    bool ends_sandbox;
+} Quarantine;
+
 struct Supervisor {
     struct event_base *loop;
     Phase phase;
@@ -58,6 +77,8 @@ struct Supervisor {
     unsigned silent_beats;
     uint32_t next_stream;
     Network network;
+    Telemetry telemetry;
+    Quarantine quarantine;
 
     LIST_HEAD(, Client) clients;
     Client *owner;
@@ -89,6 +110,8 @@ void start_timer(struct event *timer, uint64_t milliseconds);
 /* clients.c */
 Client *clients_add(Supervisor *supervisor, int socket);
 int clients_listen(Supervisor *supervisor);
+/* With CONTROL_QUARANTINED. */
+void client_tell_of_quarantine(Client *client);
 /* Replies as message_reply() does. */
 void client_answer(Client *client, int result, const Buffer *body, const Fds *fds);
 
@@ -100,7 +123,8 @@ void guest_send(Supervisor *supervisor, Request type, const Buffer *body, const 
 /* Returns the ping's number. */
 uint64_t guest_ping(Supervisor *supervisor);
 int guest_ready(Client *client, Message *request);
-int guest_dump(Client *client, Message *request);
+/* The next guest_send() resumes it. */
+int guest_pause(Supervisor *supervisor);
 int guest_open_files(Supervisor *supervisor, bool as_workload);
 
 /* network.c */
@@ -113,6 +137,21 @@ void network_cut(Supervisor *supervisor, const char *why);
 json_t *network_refusals_since(Supervisor *supervisor, uint64_t number);
 /* For result.json. */
 json_t *network_summary(Supervisor *supervisor);
+
+/* telemetry.c */
+int telemetry_take(Supervisor *supervisor, Reader *report);
+/* Logs how many events were left out since it last did. */
+void telemetry_summarise(Supervisor *supervisor);
+
+/* quarantine.c. The functions take the JSON that they are given. */
+void quarantine_trap(Supervisor *supervisor, json_t *trap);
+int quarantine_request(Client *client, Message *request);
+void quarantine_add_process(Supervisor *supervisor, json_t *process);
+int quarantine_inspected(Supervisor *supervisor);
+/* For one that was asked for: stops waiting for the guest to freeze the workload. */
+void quarantine_without_guest(Supervisor *supervisor);
+/* Goes on without the changes, because of the recorded failure. */
+void quarantine_give_up(Supervisor *supervisor);
 
 /* executions.c */
 int execution_start(Client *client, Message *request);
@@ -132,5 +171,13 @@ void lifecycle_finish(Supervisor *supervisor, Outcome outcome);
 int lifecycle_stopped(Supervisor *supervisor, Reader *report);
 /* Destroys the VM because of the recorded failure. */
 void lifecycle_fail(Supervisor *supervisor);
-/* Appends to the event log; takes `details`, which may be NULL. */
-void log_event(Supervisor *supervisor, const char *type, json_t *details);
+/* Gives up whatever it was doing, to quarantine.c; and takes over again once that is done. */
+void lifecycle_enter_quarantine(Supervisor *supervisor);
+void lifecycle_quarantined(Supervisor *supervisor);
+void stop_collecting(Supervisor *supervisor);
+
+/* log.c */
+/* Takes `details`, which may be NULL. Returns the line's length. */
+size_t log_event(Supervisor *supervisor, const char *type, json_t *details);
+int copy_events(const Supervisor *supervisor, int folder, mode_t mode);
+int copy_whole(int from, int folder, const char *name, mode_t mode);

@@ -1,0 +1,15 @@
+/* The system calls that the workload may make, as a seccomp filter. Whatever it does not allow goes to PID 1.
+ */
+#pragma once
+
+#include <linux/seccomp.h>
+
+#include "wire/guard.h"
+
+/* Set in the number of a call in the x32 ABI. */
+#define X32_BIT 0x40000000
+
+/* Appends the filter's instructions. */
+int allowlist_compile(const Strings *also_allowed, const Strings *denied, Buffer *program);
+/* The rule under which the filter stopped a call, given its name. */
+GuardRule allowlist_rule_of(const char *name, const struct seccomp_data *call);

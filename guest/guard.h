@@ -1,0 +1,24 @@
+/* The guard in PID 1: it loads bpf/guard.bpf.c, gives it the policy, and passes on what it and seccomp
+ * report. */
+#pragma once
+
+#include "guest/bpf/guard.h"
+#include "wire/guard.h"
+#include "wire/mux.h"
+
+/* Before the snapshot, and before any process of the workload. Until guard_bind(), every rule refuses. */
+int guard_load(void);
+/* `*mux` is read only when there is something to report. */
+int guard_watch(struct event_base *loop, Mux **mux);
+int guard_bind(const GuardOrder *order);
+GuardAction guard_action(GuardRule rule);
+/* Adds `mark` to the file that `path` leads to. Fails with errno if that cannot be opened. */
+int guard_mark(const char *path, const struct mark *mark);
+
+/* Sends what has piled up, and renews the budgets. */
+void guard_drain(void);
+/* For what the kernel side does not see. The event needs no more about its process than the thread's id. */
+void guard_report(const GuardEvent *event);
+bool guard_has_tripped(void);
+/* After a trap: sends the rest of the telemetry, that trap again in full, and the workload's processes. */
+void guard_inspect(void);

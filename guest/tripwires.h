@@ -1,0 +1,12 @@
+/* The files that the guard watches: decoy credentials and devices, the certificates, /etc/hosts, and the
+ * policy's. */
+#pragma once
+
+#include "wire/guard.h"
+
+/* Before the snapshot, once the guard is loaded. */
+int tripwires_plant(void);
+/* Once the workspace is mounted. */
+int tripwires_bind(const GuardOrder *order);
+/* Points honest programs away from the decoys. */
+void tripwires_environment(const char *home, Strings *environment);
