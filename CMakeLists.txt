@@ -115,3 +115,6 @@ add_guest(cordon-guest libexec)
 # Only for bench/guard.py to compare with. No option of the product turns the guard off.
 add_guest(unguarded-guest . EXCLUDE_FROM_ALL bench/unguarded.c)
 target_link_options(unguarded-guest PRIVATE LINKER:--wrap=bpf_program__attach,--wrap=guard_mark,--wrap=syscalls_confine)
+
+add_executable(attempt tests/tools/attempt.c)
+target_link_options(attempt PRIVATE -static-pie)

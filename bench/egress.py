@@ -1,7 +1,7 @@
 """TLS passed through: the host's side alone beside HAProxy in TCP mode, and then from a guest.
 
-After a real ClientHello, the first part sends plain zeros. Neither proxy reads them, and so the figures show the
-proxies' work and not a cipher's.
+After a real ClientHello, the first part sends plain zeros. Neither proxy reads them, and so the figures show
+the proxies' work and not a cipher's.
 """
 
 import json
@@ -157,13 +157,15 @@ def host_side(scratch: Path) -> None:
     with server() as port, cordon_proxy(scratch, port) as ours, haproxy(scratch, port) as peer:
         first, second = medians(9, lambda: download(ours[0], BULK), lambda: download(peer[0], BULK))
         print(
-            f"throughput: {BULK / MIB / first:.0f} MiB/s; HAProxy: {BULK / MIB / second:.0f} MiB/s; ratio {second / first:.2f}"
+            f"throughput: {BULK / MIB / first:.0f} MiB/s; "
+            f"HAProxy: {BULK / MIB / second:.0f} MiB/s; ratio {second / first:.2f}"
         )
         first, second, direct = medians(
             2000, lambda: download(ours[0], 1), lambda: download(peer[0], 1), lambda: download(port, 1)
         )
         print(
-            f"added to a connection: {(first - direct) * 1000:.2f} ms; HAProxy: {(second - direct) * 1000:.2f} ms"
+            f"added to a connection: {(first - direct) * 1000:.2f} ms; "
+            f"HAProxy: {(second - direct) * 1000:.2f} ms"
         )
         for what, size in (("quiet", 2), ("with readers that have stalled", BULK)):
             first, second = (memory_with_connections(*proxy, size) for proxy in (ours, peer))
@@ -211,16 +213,16 @@ def from_the_guest(scratch: Path) -> None:
                 return statistics.median(map(float, done.stderr.split()))
 
             print(
-                f"curl in the guest: {100 / seconds(100 * MIB, 3):.0f} MiB/s; {seconds(1, 30) * 1000:.0f} ms for a request on a new connection"
+                f"curl in the guest: {100 / seconds(100 * MIB, 3):.0f} MiB/s; "
+                f"{seconds(1, 30) * 1000:.0f} ms for a request on a new connection"
             )
             script = f"""import socket, time
 connection, room, left = socket.create_connection(("{HOST}", {plain})), bytearray({MIB}), 200 * {MIB}
 start = time.perf_counter(); connection.sendall(left.to_bytes({len(HELLO) + 8}, "big"))
 while left: left -= connection.recv_into(room)
 print(round(200 / (time.perf_counter() - start)))"""
-            print(
-                f"plain TCP into the guest: {run(CORDON, 'exec', record['id'], 'python3', '-c', script).strip()} MiB/s"
-            )
+            speed = run(CORDON, "exec", record["id"], "python3", "-c", script).strip()
+            print(f"plain TCP into the guest: {speed} MiB/s")
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""What the guard costs, beside a build of the guest without it; and how soon a forbidden call pauses the VM."""
+"""What the guard costs, beside a guest without it; and how soon a forbidden call pauses the VM."""
 
 import json
 import shutil
@@ -10,7 +10,7 @@ from pathlib import Path
 
 from measure import CORDON, backend, medians, report, run, sandbox, timed
 
-MODULES = 12
+MODULES = 8
 MAKEFILE = """test: program
 \t./program && python3 -m pytest -q -p no:cacheprovider
 program: $(patsubst %.c,%.o,$(wildcard *.c))
@@ -22,7 +22,7 @@ MODULE = """#include <stdio.h>
 int count{0}(const char *text) {{ int n = 0; while ((text = strchr(text, ' '))) n++, text++; return n; }}
 """
 TEST = """import subprocess, pytest
-@pytest.mark.parametrize("number", range(20))
+@pytest.mark.parametrize("number", range(10))
 def test_program(number, tmp_path):
     (tmp_path / "out").write_bytes(subprocess.check_output(["./program"]))
 """
@@ -56,7 +56,7 @@ def overhead(scratch: Path) -> None:
     def build(program: Path) -> float:
         return timed(program, "run", "--workspace", project, "--out", tempfile.mkdtemp(dir=scratch), "make")
 
-    ours, peer = medians(7, lambda: build(CORDON), lambda: build(unguarded))
+    ours, peer = medians(5, lambda: build(CORDON), lambda: build(unguarded))
     report("compile and test", ours, "without the guard", peer)
 
 
@@ -65,7 +65,9 @@ def until_paused(scratch: Path, script: str) -> float:
     (scratch / "quiet.yaml").write_text("alerts: {file: none}")
     with sandbox(scratch, "--no-workspace", "--memory", "256M", "--policy", scratch / "quiet.yaml") as record:
         command = [CORDON, "exec", record["id"], "sh", "-c", f"echo; read line; {script}"]
-        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, bufsize=0) as process:
+        with subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, bufsize=0
+        ) as process:
             assert process.stdin and process.stdout
             for _ in range(2):
                 process.stdout.readline()
@@ -83,7 +85,11 @@ def main() -> None:
         print(f"backend: {backend(scratch)}")
         for what, script in TRAPS.items():
             times = [until_paused(scratch, script) for _ in range(9)]
-            print(f"from {what} to a paused VM: median {statistics.median(times):.1f} ms, at most {max(times):.1f} ms", flush=True)
+            print(
+                f"from {what} to a paused VM: median {statistics.median(times):.1f} ms, "
+                f"at most {max(times):.1f} ms",
+                flush=True,
+            )
         overhead(scratch)
 
 

@@ -10,9 +10,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/io.h"
-
-/* Beyond this, the kernel has no calls. */
-#define NUMBERS 512
+#include "guest/guard.h"
 
 /* clone3 and unshare are here because the guard's kernel side sees the one namespace that needs no
  * capability. */
@@ -101,14 +99,14 @@ static const struct {
 
 static void set_allowed(bool *table, const char *name, bool value) {
     int number = seccomp_syscall_resolve_name(name);
-    if (number >= 0 && number < NUMBERS)
+    if (number >= 0 && number < CALL_NUMBERS)
         table[number] = value;
 }
 
 static int add_rules(scmp_filter_ctx filter, const bool *table) {
     int problem = seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_NOTIFY) ||
                   seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, 2);
-    for (int number = 0; !problem && number < NUMBERS; number++)
+    for (int number = 0; !problem && number < CALL_NUMBERS; number++)
         problem = table[number] ? 0 : seccomp_rule_add_exact(filter, SCMP_ACT_NOTIFY, number, 0);
     for (size_t i = 0; !problem && i < COUNT_OF(exceptions); i++) {
         struct scmp_arg_cmp tests[] = {
@@ -121,14 +119,25 @@ static int add_rules(scmp_filter_ctx filter, const bool *table) {
     return problem;
 }
 
+static void tell_guard(const bool *table) {
+    for (int number = 0; number < CALL_NUMBERS; number++) {
+        AUTO_FREE char *name =
+            table[number] ? NULL : seccomp_syscall_resolve_num_arch(SCMP_ARCH_NATIVE, number);
+        guard_set_call_rule(number, name ? guard_rule_of_call(name) : RULE_NONE);
+    }
+    for (size_t i = 0; i < COUNT_OF(exceptions); i++)
+        if (table[exceptions[i].number])
+            guard_set_call_rule(exceptions[i].number, exceptions[i].rule);
+}
+
 /* libseccomp cannot say "allowed unless", so the filter lists all that is not allowed. In front of it goes a
  * test that stops every higher number, those of the x32 ABI among them. */
 int allowlist_compile(const Strings *also_allowed, const Strings *denied, Buffer *program) {
     static const struct sock_filter ceiling[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JGE | BPF_K, NUMBERS, 0, 1),
+        BPF_JUMP(BPF_JMP | BPF_JGE | BPF_K, CALL_NUMBERS, 0, 1),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_USER_NOTIF)};
-    bool table[NUMBERS] = {0};
+    bool table[CALL_NUMBERS] = {0};
     AUTO_FREE char *names = string_copy(allowed);
     AUTO_CLOSE int file = make_memory_file("filter");
     for (char *rest = names, *name; (name = strsep(&rest, " "));)
@@ -137,6 +146,7 @@ int allowlist_compile(const Strings *also_allowed, const Strings *denied, Buffer
         set_allowed(table, also_allowed->items[i], true);
     for (size_t i = 0; i < denied->count; i++)
         set_allowed(table, denied->items[i], false);
+    tell_guard(table);
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
     bool failed = !filter || file < 0 || add_rules(filter, table) != 0 ||
                   seccomp_export_bpf(filter, file) < 0 || lseek(file, 0, SEEK_SET) < 0;

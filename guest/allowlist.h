@@ -9,7 +9,7 @@
 /* Set in the number of a call in the x32 ABI. */
 #define X32_BIT 0x40000000
 
-/* Appends the filter's instructions. */
+/* Appends the filter's instructions, and tells the guard which of the calls that it stops are traps. */
 int allowlist_compile(const Strings *also_allowed, const Strings *denied, Buffer *program);
 /* The rule under which the filter stopped a call, given its name. */
 GuardRule allowlist_rule_of(const char *name, const struct seccomp_data *call);

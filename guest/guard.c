@@ -2,7 +2,11 @@
 
 #include <arpa/inet.h>
 #include <errno.h>
+#include <poll.h>
+#include <sched.h>
+#include <seccomp.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "base/error.h"
 #include "base/file.h"
@@ -85,9 +89,9 @@ static void put_texts(Buffer *texts, const struct record *record) {
 }
 
 static int on_record(void *context, void *bytes, size_t size) {
-    static const char *const calls[CALL_COUNT] = {"read",       "write",   "truncate", "create", "delete",
-                                                  "rename",     "link",    "chmod",    "mknod",  "socket",
-                                                  "setsockopt", "netlink", "kill",     "unshare"};
+    static const char *const calls[CALL_COUNT] = {
+        "read",  "write",  "truncate",   "create",  "delete", "rename",  "link",      "chmod",
+        "mknod", "socket", "setsockopt", "netlink", "kill",   "unshare", "prlimit64", "a system call"};
     const struct record *record = bytes;
     AUTO_BUFFER Buffer texts = {0};
     put_texts(&texts, record);
@@ -106,6 +110,10 @@ static int on_record(void *context, void *bytes, size_t size) {
                         .name = record->name,
                         .call = record->kind == GUARD_RULE ? calls[record->call] : "",
                         .texts = reader_of(&texts)};
+    AUTO_FREE char *name = record->call == CALL_BY_NUMBER
+                               ? seccomp_syscall_resolve_num_arch(SCMP_ARCH_NATIVE, (int)record->number)
+                               : NULL;
+    event.call = name ? name : event.call;
     (event.action == ACTION_QUARANTINE ? spring : send_event)(&event);
     return 0;
 }
@@ -133,6 +141,23 @@ static void renew_budgets(void) {
     guard.renewed_ms = monotonic_ms();
 }
 
+/* It outranks every thread of the workload, so on its processor none of them runs between a trap and the
+ * freeze. PID 1 itself would slow all I/O down at that rank. */
+static int start_freezer(int traps) {
+    pid_t pid = fork();
+    if (pid == 0) {
+        while (!guard.state->tripped)
+            poll(&(struct pollfd){.fd = traps, .events = POLLIN}, 1, -1);
+        workload_freeze();
+        /* Its exit would take the processor from PID 1, which has the trap to report. */
+        for (;;)
+            pause();
+    }
+    return pid < 0 || sched_setscheduler(pid, SCHED_FIFO, &(struct sched_param){1}) < 0
+               ? fail_errno("cannot start the freezer")
+               : 0;
+}
+
 int guard_load(void) {
     struct bpf_object *object = bpf_load_embedded(guard_start, guard_end, "the guard");
     struct bpf_program *program;
@@ -152,7 +177,7 @@ int guard_load(void) {
     bpf_object__for_each_program (program, object)
         if (!bpf_program__attach(program))
             return fail_errno("cannot attach the guard's %s", bpf_program__name(program));
-    return 0;
+    return start_freezer(bpf_object__find_map_fd_by_name(object, "traps"));
 }
 
 static void on_trap(int fd, short events, void *context) {
@@ -185,6 +210,10 @@ int guard_bind(const GuardOrder *order) {
     guard.state->strict = order->strict;
     renew_budgets();
     return guard.state->tripped ? fail("the guard tripped before the sandbox was anybody's") : 0;
+}
+
+void guard_set_call_rule(int number, GuardRule rule) {
+    guard.state->call_rules[number] = (uint8_t)rule;
 }
 
 GuardAction guard_action(GuardRule rule) {

@@ -12,6 +12,8 @@ int guard_load(void);
 int guard_watch(struct event_base *loop, Mux **mux);
 int guard_bind(const GuardOrder *order);
 GuardAction guard_action(GuardRule rule);
+/* Says that whenever seccomp stops this call, it falls under `rule`. */
+void guard_set_call_rule(int number, GuardRule rule);
 /* Adds `mark` to the file that `path` leads to. Fails with errno if that cannot be opened. */
 int guard_mark(const char *path, const struct mark *mark);
 

@@ -88,14 +88,13 @@ static int plant_devices(void) {
     return 0;
 }
 
-/* Else one of its folders could be moved aside, and another file put in its place. */
-static int protect(const char *path, GuardRule rule, uint16_t noted) {
-    const uint16_t bit = (uint16_t)RULE_BIT(rule);
-    if (guard_mark(path, &(struct mark){.write = bit, .tree_write = bit, .noted = noted}) < 0)
+/* With the folders above it, or one of those could be moved aside and another file put in its place. */
+static int protect(const char *path, const struct mark *mark) {
+    if (guard_mark(path, mark) < 0)
         return errno == ENOENT ? 0 : -1;
     for (const char *slash = path; (slash = strchr(slash + 1, '/'));) {
         AUTO_FREE char *folder = string_from(path, (size_t)(slash - path));
-        if (guard_mark(folder, &(struct mark){.move = bit}) < 0)
+        if (guard_mark(folder, &(struct mark){.move = mark->write}) < 0)
             return -1;
     }
     return 0;
@@ -114,36 +113,42 @@ static int set_name_service(const char *sources) {
 
 int tripwires_plant(void) {
     static const char *const certificates[] = {
-        "/etc/ssl/certs", "/etc/ca-certificates",       "/etc/ca-certificates.conf",
-        "/etc/pki",       "/usr/share/ca-certificates", "/usr/local/share/ca-certificates",
-        "/run/cordon"};
+        "/etc/ssl/certs", "/etc/ca-certificates",       "/etc/ca-certificates.conf",        "/etc/pki",
+        "/usr/lib/ssl",   "/usr/share/ca-certificates", "/usr/local/share/ca-certificates", "/run/cordon"};
     static const char ssh_settings[] = "/etc/ssh/ssh_config.d/cordon.conf";
     /* The stub knows all that /etc/hosts does. So no lookup reads the file, and a read is never a lookup. */
     if (set_name_service("dns") < 0 || make_folders(ssh_settings, 0) < 0 ||
         write_file(AT_FDCWD, ssh_settings, "IdentityFile ~/.sandbox/ssh-key\n") < 0 || plant_devices() < 0 ||
         plant_decoys(WORKLOAD_HOME, WORKLOAD_USER) < 0 || plant_decoys("/root", 0) < 0 ||
-        protect("/etc/hosts", RULE_HOSTS, RULE_BIT(RULE_HOSTS)) < 0)
+        make_folders("/etc/pki/", 0) < 0 ||
+        protect("/etc/hosts", &(struct mark){.write = RULE_BIT(RULE_HOSTS), .noted = RULE_BIT(RULE_HOSTS)}) <
+            0 ||
+        /* Or a link that the user may not make would fail before the guard saw it. */
+        write_file(AT_FDCWD, "proc/sys/fs/protected_hardlinks", "0") < 0)
         return -1;
     for (size_t i = 0; i < COUNT_OF(certificates); i++)
-        if (protect(certificates[i], RULE_CERTIFICATES, 0) < 0)
+        if (protect(certificates[i], &(struct mark){.write = RULE_BIT(RULE_CERTIFICATES),
+                                                    .tree_write = RULE_BIT(RULE_CERTIFICATES)}) < 0)
             return -1;
     return 0;
 }
 
-/* What does not exist becomes a decoy; but not in the workspace, where that would show in the patch. */
+/* What does not exist becomes a decoy; in the workspace an empty folder, which no patch shows. */
 static int watch_path(const char *given) {
     const uint16_t rule = RULE_BIT(RULE_PATHS);
     AUTO_FREE char *path = *given == '/'              ? string_copy(given)
                            : starts_with(given, "~/") ? path_join(workload_home(), given + 2)
                                                       : path_join(WORKSPACE_PATH, given);
-    if (access(path, F_OK) < 0 && starts_with(path, WORKSPACE_PATH "/"))
-        return 0;
-    uid_t owner = starts_with(path, WORKLOAD_HOME "/") ? WORKLOAD_USER : 0;
-    AUTO_FREE char *decoy = ends_with(path, "/") ? string_format("%sdecoy", path) : string_copy(path);
-    if (access(path, F_OK) < 0 && write_decoy(decoy, owner) < 0)
+    bool in_workspace = starts_with(path, WORKSPACE_PATH "/");
+    uid_t owner = in_workspace || starts_with(path, WORKLOAD_HOME "/") ? WORKLOAD_USER : 0;
+    AUTO_FREE char *folder = string_format("%s/", path);
+    if (access(path, F_OK) < 0 &&
+        (in_workspace || ends_with(path, "/") ? make_folders(folder, owner) : write_decoy(path, owner)) < 0)
         return -1;
-    return guard_mark(path,
-                      &(struct mark){.read = rule, .write = rule, .tree_read = rule, .tree_write = rule});
+    return access(path, F_OK) < 0
+               ? fail_errno("cannot watch %s", path)
+               : protect(path,
+                         &(struct mark){.read = rule, .write = rule, .tree_read = rule, .tree_write = rule});
 }
 
 int tripwires_bind(const GuardOrder *order) {

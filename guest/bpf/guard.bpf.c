@@ -1,7 +1,8 @@
 /* The guard's kernel side: it denies by object, and tells what the workload does.
  *
- * A trap denies the call, and stops the caller before it is back in user space. PID 1 then freezes the rest.
- * In the moment between, everything that these hooks see is denied and stopped too. */
+ * A trap denies the call, and stops the caller before it is back in user space. A real-time helper then
+ * freezes the whole workload. In the moment between, on other processors, everything that these hooks see is
+ * denied and stopped too. */
 #include "guest/bpf/report.h"
 
 /* The kernel lets only a program that says this use its tracing helpers. */
@@ -26,7 +27,7 @@ struct {
 enum { USE_READ = 1, USE_WRITE = 2, USE_MOVE = 4 };
 /* In the upper half of a mask of rules: those that are only noted. */
 #define NOTED(rules) ((__u32)(rules) << 16)
-#define INTEGRITY (RULE_BIT(RULE_CERTIFICATES) | RULE_BIT(RULE_HOSTS))
+#define INTEGRITY (RULE_BIT(RULE_CERTIFICATES) | RULE_BIT(RULE_HOSTS) | RULE_BIT(RULE_PATHS))
 
 /* The verifier wants a hook's result to be a constant on each path, which this keeps clang from undoing. */
 #define ANSWER(denied)                                                                                       \
@@ -280,9 +281,18 @@ SEC("lsm/socket_setsockopt") int BPF_PROG(on_set_option, struct socket *socket, 
            judge(RULE_BIT(RULE_NETWORK), CALL_SET_OPTION, 0, 0));
 }
 
+static __always_inline int link_index(const struct nlmsghdr *message) {
+    int index = 0;
+    bpf_probe_read_kernel(&index, sizeof index, (const char *)message + LINK_INDEX_OFFSET);
+    return index;
+}
+
 /* Called for each message of a batch. What denies it is that the workload has no CAP_NET_ADMIN. */
 SEC("fentry/rtnetlink_rcv_msg") int BPF_PROG(on_route_message, void *buffer, struct nlmsghdr *message) {
-    if ((message->nlmsg_type & 3) != RTM_GET_KIND && in_workload())
+    /* Before it lists anything, `ip link` tests for this type with an empty one. */
+    int probes = message->nlmsg_type == RTM_NEWLINK && message->nlmsg_len <= EMPTY_LINK_MESSAGE &&
+                 !link_index(message);
+    if ((message->nlmsg_type & 3) != RTM_GET_KIND && !probes && in_workload())
         judge(RULE_BIT(RULE_NETWORK), CALL_NETLINK, 0, 0);
     return 0;
 }
@@ -304,6 +314,39 @@ SEC("lsm/task_kill") int BPF_PROG(on_signal, struct task_struct *target, void *d
            outside);
 }
 
+/* Only PID 1, its helpers and the kernel's threads have CAP_SYS_ADMIN. */
+SEC("lsm/task_prlimit")
+int BPF_PROG(on_limit, const struct cred *own, const struct cred *target, unsigned flags) {
+    ANSWER(flags & PRLIMIT_WRITE && BPF_CORE_READ(target, cap_permitted.val) >> CAP_SYS_ADMIN & 1 &&
+           in_workload() && (judge(RULE_BIT(RULE_INIT), CALL_LIMIT, 0, 0), 1));
+}
+
+/* None of them asks for signals from a file, so it was the workload that aimed one there. */
+SEC("lsm/file_send_sigiotask") int BPF_PROG(on_file_signal, struct task_struct *target) {
+    ANSWER(BPF_CORE_READ(target, cgroups, dfl_cgrp, level) == 0);
+}
+
+/* A call that seccomp stops waits here for PID 1. A signal could withdraw it before PID 1 has looked, or a
+ * flood of other calls hold it up, so a trap is sprung at once. Hooking the entry of every call instead would
+ * slow them all. */
+SEC("fentry/wait_for_completion_interruptible") int BPF_PROG(on_stopped_call) {
+    struct task_struct *task = bpf_get_current_task_btf();
+    __u64 number = BPF_CORE_READ((struct pt_regs *)bpf_task_pt_regs(task), orig_ax);
+    if (number >= CALL_NUMBERS || !in_workload() || task->thread_info.status & TS_COMPAT)
+        return 0;
+    __u32 rules = RULE_BIT(state.call_rules[number] & 15) & state.quarantining & ~RULE_BIT(RULE_NONE);
+    struct record *record = rules ? begin(GUARD_RULE, ACTION_QUARANTINE) : 0;
+    if (record) {
+        record->call = CALL_BY_NUMBER;
+        record->number = number;
+        record->rules = rules;
+        submit(record);
+    }
+    if (rules)
+        bpf_send_signal(SIGSTOP);
+    return 0;
+}
+
 static __noinline void tell_address(__u32 kind, __be32 address, __be16 port) {
     struct record *record = begin(kind, ACTION_LOG);
     if (!record)
@@ -314,14 +357,13 @@ static __noinline void tell_address(__u32 kind, __be32 address, __be16 port) {
     submit(record);
 }
 
-SEC("lsm/socket_connect") int BPF_PROG(on_connect, struct socket *socket, void *given) {
+/* IPv6 sockets with a mapped address, and fast open, come through here too. */
+SEC("fentry/tcp_v4_connect") int BPF_PROG(on_connect, struct sock *socket, void *given) {
     struct inet_address to = {0};
-    if (!in_workload())
-        return 0;
     bpf_probe_read_kernel(&to, sizeof to, given);
-    if (to.family == AF_INET && socket->type == SOCK_STREAM)
+    if (in_workload())
         tell_address(GUARD_CONNECT, to.address, to.port);
-    ANSWER(judge(0, 0, 0, 0));
+    return 0;
 }
 
 SEC("fentry/udp_sendmsg") int BPF_PROG(on_datagram, struct sock *socket, struct msghdr *message) {

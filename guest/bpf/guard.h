@@ -8,6 +8,8 @@
 #define RULE_BIT(rule) (1U << (rule))
 #define TEXT_ROOM 2048
 #define NAME_ROOM 16
+/* Beyond this, the kernel has no calls. */
+#define CALL_NUMBERS 512
 #define RING_SIZE (1 << 21)
 
 /* Device nodes with this major number lead to no driver. The minor number is the rule that opening one falls
@@ -31,6 +33,7 @@ struct state {
     __u8 marking;  /* while set, whatever PID 1 opens gets `mark` */
     __u32 tripped; /* from then on, the workload can do nothing */
     struct mark mark;
+    __u8 call_rules[CALL_NUMBERS]; /* the trap that a call is, if seccomp stops it */
     __s32 budget[GUARD_BUDGETED];
     __u32 skipped[GUARD_BUDGETED], lost;
 };
@@ -50,6 +53,8 @@ enum call {
     CALL_NETLINK,
     CALL_SIGNAL,
     CALL_USER_NAMESPACE,
+    CALL_LIMIT,
+    CALL_BY_NUMBER,
     CALL_COUNT
 };
 

@@ -52,7 +52,20 @@ struct cgroup {
 struct css_set {
     struct cgroup *dfl_cgrp;
 };
+struct thread_info {
+    __u32 status;
+};
+struct pt_regs {
+    unsigned long orig_ax;
+};
+typedef struct {
+    __u64 val;
+} kernel_cap_t;
+struct cred {
+    kernel_cap_t cap_permitted;
+};
 struct task_struct {
+    struct thread_info thread_info;
     int pid, tgid, exit_code;
     struct task_struct *real_parent;
     struct mm_struct *mm;
@@ -72,6 +85,7 @@ struct msghdr {
     void *msg_name;
 };
 struct nlmsghdr {
+    __u32 nlmsg_len;
     __u16 nlmsg_type;
 };
 #pragma clang attribute pop
@@ -97,4 +111,6 @@ enum {
 };
 enum { SOL_IP = 0, SOL_IPV6 = 41, NETLINK_NETFILTER = 12, RTM_GET_KIND = 2, SIGSTOP = 19, EPERM = 1 };
 enum { IPT_REPLACE = 64, ARPT_REPLACE = 96, EBT_REPLACE = 128 };
+enum { RTM_NEWLINK = 16, EMPTY_LINK_MESSAGE = 32, LINK_INDEX_OFFSET = 20 };
+enum { PRLIMIT_WRITE = 2, CAP_SYS_ADMIN = 21, TS_COMPAT = 2 };
 enum { PROC_MAGIC = 0x9fa0, MINOR_BITS = 20 };

@@ -5,6 +5,11 @@
 #include <unistd.h>
 
 #include "base/io.h"
+#include "base/text.h"
+
+#define CHAIN_SHOWN 8
+#define TEXT_ROOM 200
+#define TASK_ROOM 1000
 
 /* The schema's numbers. */
 enum { CATEGORY_FINDINGS = 2, CLASS_DETECTION_FINDING = 2004, ACTIVITY_CREATE = 1, STATUS_NEW = 1 };
@@ -35,12 +40,34 @@ char *trap_describe(const json_t *trap) {
                          *target ? target : call);
 }
 
+/* Short and plain, whatever the guest chose: an alert must fit in a syslog message. The report has the whole.
+ */
+static json_t *excerpt(const json_t *value, size_t room) {
+    if (!json_is_string(value))
+        return value ? json_deep_copy(value) : json_null();
+    AUTO_FREE char *text = text_printable(json_string_value(value));
+    size_t length = 0;
+    for (size_t used = 0; text[length] && (used < room || (text[length] & 0xc0) == 0x80); length++)
+        used += text[length] & 0x80 ? 3 : strchr("\"\\", text[length]) ? 2 : 1;
+    AUTO_FREE char *short_text = string_format("%.*s%s", (int)length, text, text[length] ? "..." : "");
+    return json_text(short_text);
+}
+
+static json_t *excerpts(json_t *object, size_t room) {
+    json_t *all = json_object(), *value;
+    const char *key;
+    json_object_foreach (object, key, value)
+        json_object_set_new(all, key, excerpt(value, room));
+    return all;
+}
+
 /* The offender, with its ancestors nested inside. */
 static json_t *process_of(const json_t *report) {
     const json_t *chain = json_object_get(report, "chain");
     json_t *process = NULL;
-    for (size_t i = 0; i < json_array_size(chain); i++) {
-        const json_t *entry = json_array_get(chain, i);
+    for (size_t i = json_array_size(chain) - smaller(json_array_size(chain), CHAIN_SHOWN);
+         i < json_array_size(chain); i++) {
+        AUTO_JSON json_t *entry = excerpts(json_array_get(chain, i), TEXT_ROOM);
         process = json_pack("{sO sO sO so*}", "pid", json_object_get(entry, "pid"), "name",
                             json_object_get(entry, "name"), "cmd_line", json_object_get(entry, "command"),
                             "parent_process", process);
@@ -64,9 +91,9 @@ static json_t *evidences_of(const json_t *report) {
 }
 
 json_t *finding_new(const json_t *report) {
-    static const char *const own_keys[] = {"sandbox",  "repository",      "task",    "trap",
+    static const char *const own_keys[] = {"sandbox",  "repository",      "task",    "reason",
                                            "evidence", "evidence_sha256", "problems"};
-    const json_t *trap = json_object_get(report, "trap");
+    AUTO_JSON json_t *trap = excerpts(json_object_get(report, "trap"), TEXT_ROOM);
     const char *id = json_get_text(report, "sandbox"), *rule = json_get_text(trap, "rule");
     bool test = json_object_get(report, "test");
     AUTO_FREE char *what =
@@ -75,9 +102,8 @@ json_t *finding_new(const json_t *report) {
                                  : string_format("Cordon quarantined the sandbox %s (%s)", id, rule);
     json_t *own = json_object();
     for (size_t i = 0; i < COUNT_OF(own_keys); i++)
-        json_object_set(own, own_keys[i],
-                        json_object_get(report, own_keys[i]) ? json_object_get(report, own_keys[i])
-                                                             : json_null());
+        json_object_set_new(own, own_keys[i], excerpt(json_object_get(report, own_keys[i]), TASK_ROOM));
+    json_object_set(own, "trap", trap);
     json_t *finding =
         json_pack("{si ss si ss si ss si si ss si ss sI ss}", "category_uid", CATEGORY_FINDINGS,
                   "category_name", "Findings", "class_uid", CLASS_DETECTION_FINDING, "class_name",

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <stdio.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 #include "base/error.h"
@@ -28,6 +29,18 @@ void alert_environment(Strings *environment) {
             strings_add_owned(environment, string_format("%s=%s", names[i], getenv(names[i])));
 }
 
+int webhook_make_key(const State *state) {
+    uint8_t random[32];
+    char digits[2 * sizeof random + 1];
+    AUTO_CLOSE int lock = open_folder(state->fd, ".");
+    if (lock < 0 || lock_fd(lock, LOCK_EX) < 0 || random_bytes(random, sizeof random) < 0)
+        return -1;
+    text_hex(digits, random, sizeof random);
+    return faccessat(state->fd, WEBHOOK_KEY_FILE, F_OK, 0) == 0
+               ? 0
+               : replace_file_durably(state->fd, WEBHOOK_KEY_FILE, digits, strlen(digits), 0600);
+}
+
 void outbox_reserve(const State *state) {
     AUTO_CLOSE int evidence = state_area(state, AREA_QUARANTINE);
     AUTO_CLOSE int outbox = state_area(state, AREA_OUTBOX);
@@ -43,7 +56,7 @@ json_t *letter_new(const json_t *alert, const json_t *to) {
 /* Into blocks that are there already, with spaces over the rest. */
 static int overwrite(int outbox, const char *name, Buffer *text) {
     struct stat status;
-    if (faccessat(outbox, name, F_OK, 0) < 0)
+    if (fstatat(outbox, name, &status, 0) < 0 || (size_t)status.st_size < text->length)
         renameat(outbox, RESERVE_FILE, outbox, name);
     AUTO_CLOSE int file = openat(outbox, name, O_WRONLY | O_CLOEXEC);
     if (file < 0 || fstat(file, &status) < 0 || (size_t)status.st_size < text->length)

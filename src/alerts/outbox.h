@@ -27,6 +27,9 @@ enum {
 json_t *alert_destinations(const Policy *policy);
 /* The variables that delivery follows: proxies and certificates. */
 void alert_environment(Strings *environment);
+/* Makes the default key unless it is there. That comes with the sandbox, since by its alert the disk may be
+ * full. */
+int webhook_make_key(const State *state);
 /* Keeps the room that one letter needs, for when the disk is full. */
 void outbox_reserve(const State *state);
 json_t *letter_new(const json_t *alert, const json_t *to);

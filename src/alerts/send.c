@@ -19,15 +19,9 @@
 #define DEFAULT_FILE "alerts.jsonl"
 #define SYSLOG_PORT 514
 
-/* The default one is made on first use. Only one process delivers at a time. */
 static int read_key(const State *state, const char *path, Buffer *key) {
-    uint8_t random[32];
-    char digits[2 * sizeof random + 1];
     bool own = equal(path, "auto");
-    if (own && faccessat(state->fd, WEBHOOK_KEY_FILE, F_OK, 0) < 0 &&
-        (random_bytes(random, sizeof random) < 0 ||
-         (text_hex(digits, random, sizeof random),
-          replace_file_durably(state->fd, WEBHOOK_KEY_FILE, digits, strlen(digits), 0600)) < 0))
+    if (own && webhook_make_key(state) < 0)
         return -1;
     if (read_file(state->fd, own ? WEBHOOK_KEY_FILE : path, key, 4 * KIB) < 0)
         return -1;
@@ -78,6 +72,7 @@ static int send_webhook(const State *state, const json_t *place, const char *ale
     }
     curl_easy_cleanup(client);
     curl_slist_free_all(headers);
+    errno = !problem && status < 500 ? EREMOTE : EIO;
     return problem             ? fail("%s", curl_easy_strerror(problem))
            : status / 100 != 2 ? fail("it answered with the status %ld", status)
                                : 0;

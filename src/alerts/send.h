@@ -5,5 +5,5 @@
 #include "store/state.h"
 
 /* `kind` is a key of a letter's "to", and `place` its value. `alert` is one line of ASCII, without its
- * newline. */
+ * newline. It fails with EREMOTE or EMSGSIZE where only this alert is at fault. */
 int alert_send(const State *state, const char *kind, const json_t *place, const char *alert);

@@ -30,8 +30,9 @@ static bool deliver(Round *round, json_t *letter) {
         if (strings_contain(&round->down, key))
             continue;
         if (alert_send(&round->state, kind, place, text) < 0) {
+            if (errno != EREMOTE && errno != EMSGSIZE)
+                strings_add(&round->down, key);
             notify("the alert has not reached the %s: %s", kind, failure());
-            strings_add(&round->down, key);
             continue;
         }
         json_object_del(to, kind);
@@ -41,7 +42,8 @@ static bool deliver(Round *round, json_t *letter) {
     return json_object_size(to) == 0 && (unlinkat(round->outbox, name, 0) == 0 || errno == ENOENT);
 }
 
-static uint32_t deliver_all(Round *round) {
+/* But the one that was just tried. */
+static uint32_t deliver_all(Round *round, const json_t *tried) {
     AUTO_STRINGS Strings names = {0};
     uint32_t waiting = 0;
     list_folder(round->outbox, &names);
@@ -51,7 +53,7 @@ static uint32_t deliver_all(Round *round) {
         AUTO_JSON json_t *letter = json_read_versioned(round->outbox, names.items[i], LETTER_VERSION);
         if (!letter)
             notify("an alert cannot be sent: %s", failure());
-        waiting += !letter || !deliver(round, letter);
+        waiting += !letter || json_equal(letter, tried) || !deliver(round, letter);
     }
     return waiting;
 }
@@ -71,7 +73,7 @@ static int job_deliver(Message *request, Buffer *reply) {
         notices_go_to_socket(-1);
         close(WORKER_SOCKET);
         if (flock(round.outbox, LOCK_EX | LOCK_NB) == 0)
-            deliver_all(&round);
+            deliver_all(&round, NULL);
         _exit(0);
     }
     /* Even with no outbox, the letter in hand is tried. */
@@ -80,7 +82,7 @@ static int job_deliver(Message *request, Buffer *reply) {
     if (letter && outbox_put(&round.state, letter) < 0)
         notify("%s; it is tried once, and not again", failure());
     bool undelivered = letter && !deliver(&round, letter);
-    put_u32(reply, deliver_all(&round));
+    put_u32(reply, deliver_all(&round, letter));
     put_u8(reply, undelivered);
     return 0;
 }

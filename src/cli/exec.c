@@ -58,7 +58,9 @@ static int run_command(const char *reference, ExecOptions *options, CommandResul
     if (state_open(&state) < 0 || sandbox_connect(&state, reference, &sandbox) < 0)
         return -1;
     if (run_in(&sandbox, options, ending) < 0)
-        return (options->quarantined = sandbox.quarantine) ? report_quarantine(sandbox.quarantine) : -1;
+        return (options->quarantined = sandbox_was_quarantined(&state, &sandbox))
+                   ? report_quarantine(sandbox.quarantine)
+                   : -1;
     AUTO_JSON json_t *limits = limits_to_json(ending->exit.limits);
     report_limits(&sandbox, limits);
     report_refusals(ending->refusals);

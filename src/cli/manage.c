@@ -107,6 +107,8 @@ static int remove_one(const State *state, const char *reference, const char *bun
     if (sandbox_connect(state, reference, &sandbox) < 0)
         return -1;
     AUTO_JSON json_t *result = sandbox_finish(&sandbox, bundle, force);
+    if (json_is_object(json_object_get(result, "quarantine")))
+        report_quarantine(json_object_get(result, "quarantine"));
     if (!result || report_bundle(&sandbox, result) == 0)
         return result ? 0 : -1;
     fail_context("%s was removed without its changes", reference);

@@ -98,7 +98,10 @@ static int show(int count, char **arguments) {
     print_line("Rule", json_get_text(trap, "rule"));
     print_line("What", what);
     print_line("Processes", json_array_size(processes) ? "as the guest reported them" : "");
-    print_children(processes, 1, json_integer_value(json_object_get(trap, "pid")), 0);
+    /* Those that are too deep, or not under PID 1, start trees of their own. */
+    for (json_int_t top = 1; json_array_size(processes);
+         top = json_integer_value(json_object_get(json_array_get(processes, 0), "parent")))
+        print_children(processes, top, json_integer_value(json_object_get(trap, "pid")), 0);
     return 0;
 }
 

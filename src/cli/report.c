@@ -1,5 +1,8 @@
 #include "cli/report.h"
 
+#include <stdio.h>
+#include <unistd.h>
+
 #include "alerts/finding.h"
 #include "cli/cli.h"
 
@@ -49,8 +52,10 @@ int report_quarantine(const json_t *report) {
     AUTO_FREE char *what = trap_describe(trap);
     AUTO_BUFFER Buffer line = {0};
     AUTO_STRINGS Strings problems = {0};
-    notify(equal(rule, "manual") ? "QUARANTINED %s: %s%.0s" : "QUARANTINED %s: %s (guard.%s)", id, what,
-           rule);
+    /* The guest's last output may have left the terminal hiding text, or inside an escape sequence. */
+    if (isatty(STDERR_FILENO))
+        fputs("\030\033[0m\033(B\017\r\n", stderr);
+    notify("QUARANTINED %s (%s%s): %s", id, equal(rule, "manual") ? "" : "guard.", rule, what);
     for (size_t i = 0; i < json_array_size(chain); i++)
         buffer_printf(&line, "%s%.100s", i ? " > " : "", json_get_text(json_array_get(chain, i), "command"));
     if (line.length)

@@ -26,14 +26,14 @@ static int run(int count, char **arguments) {
     report_published(&sandbox);
     if (attach_and_run(&sandbox, &command, options.policy.timeout_ms, &ending) < 0 ||
         !(result = sandbox_finish(&sandbox, NULL, true))) {
-        if (sandbox.quarantine) {
+        AUTO_FREE char *reason = string_copy(failure());
+        bool quarantined = sandbox_was_quarantined(&state, &sandbox);
+        sandbox_abandon(&state, &sandbox);
+        if (quarantined) {
             report_quarantine(sandbox.quarantine);
-            if (sandbox.bundle)
-                notify("bundle: %s", sandbox.bundle);
+            notify("bundle: %s", sandbox.bundle);
             return EXIT_QUARANTINED;
         }
-        AUTO_FREE char *reason = string_copy(failure());
-        sandbox_abandon(&state, &sandbox);
         return fail("%s (bundle: %s)", reason, sandbox.bundle);
     }
     report_limits(&sandbox, json_object_get(result, "limits_reached"));

@@ -128,7 +128,9 @@ static int bind_vm(const State *state, const SandboxSpec *spec, const char *imag
     sandbox_environment(policy, &binding.environment);
     strings_add_all(&binding.collect.artifacts, (const char *const *)policy->artifacts.items);
     plan_guard(policy, &binding);
-    if (plan_network(state, spec, image_id, &binding) < 0)
+    if (plan_network(state, spec, image_id, &binding) < 0 ||
+        (!equal(policy->webhook, "none") && equal(policy->webhook_key_file, "auto") &&
+         webhook_make_key(state) < 0))
         return -1;
 
     bool existed = spec->bundle && access(spec->bundle, F_OK) == 0;

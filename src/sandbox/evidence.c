@@ -117,5 +117,6 @@ int evidence_export(const State *state, const char *id, int output) {
 
 int evidence_remove(const State *state, const char *id) {
     AUTO_CLOSE int area = state_area(state, AREA_QUARANTINE);
-    return area < 0 ? -1 : state_discard(state, area, id);
+    /* Not through a claim, which a full disk has no room for. */
+    return area < 0 ? -1 : remove_tree(area, id);
 }

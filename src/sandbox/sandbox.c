@@ -5,9 +5,11 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "alerts/outbox.h"
 #include "base/error.h"
 #include "base/socket.h"
 #include "sandbox/control.h"
+#include "sandbox/evidence.h"
 #include "sandbox/fresh.h"
 #include "sandbox/records.h"
 
@@ -133,6 +135,17 @@ json_t *sandbox_finish(Sandbox *sandbox, const char *bundle, bool force) {
     return json_parse_versioned(&text, "the supervisor's reply", RESULT_VERSION);
 }
 
+bool sandbox_was_quarantined(const State *state, Sandbox *sandbox) {
+    AUTO_FREE char *reason = string_copy(failure());
+    AUTO_STRINGS Strings environment = {0};
+    if (!sandbox->quarantine && (sandbox->quarantine = evidence_find(state, sandbox_id(sandbox)))) {
+        alert_environment(&environment);
+        outbox_deliver(state, NULL, &environment, &(Delivery){0});
+    }
+    fail("%s", reason);
+    return sandbox->quarantine;
+}
+
 void sandbox_abandon(const State *state, Sandbox *sandbox) {
     AUTO_FREE char *reason = string_copy(failure());
     /* A supervisor that still lives takes this as the end, and hangs up once it has written the bundle. */
@@ -142,7 +155,10 @@ void sandbox_abandon(const State *state, Sandbox *sandbox) {
                                 ? open_folder(AT_FDCWD, sandbox->bundle)
                                 : bundle_open_default(state, sandbox_id(sandbox), &sandbox->bundle);
     if (folder >= 0 && faccessat(folder, RESULT_FILE, F_OK, 0) < 0) {
-        AUTO_JSON json_t *result = result_new(sandbox->record, OUTCOME_FAILED, reason, NULL, 0, NULL);
+        AUTO_JSON json_t *result =
+            result_new(sandbox->record, sandbox->quarantine ? OUTCOME_QUARANTINED : OUTCOME_FAILED, reason,
+                       NULL, 0, NULL);
+        json_object_set(result, "quarantine", sandbox->quarantine ? sandbox->quarantine : json_null());
         bundle_clear(folder);
         json_save(folder, RESULT_FILE, result, 0666);
     }

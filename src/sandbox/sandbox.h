@@ -62,5 +62,9 @@ json_t *sandbox_finish(Sandbox *sandbox, const char *bundle, bool force);
 /* After a failure: sees to it that the bundle has a result.json, even if the supervisor is dead. */
 void sandbox_abandon(const State *state, Sandbox *sandbox);
 
+/* After a failure: whether the sandbox was quarantined, even if its supervisor died before it could say so.
+ */
+bool sandbox_was_quarantined(const State *state, Sandbox *sandbox);
+
 /* For this library: sends a request and waits for its reply. Any of the last three may be NULL. */
 int sandbox_ask(Sandbox *sandbox, uint32_t type, const Buffer *body, const Fds *fds, Message *reply);

@@ -31,12 +31,20 @@ def cleared(cordon):
     yield cordon
     for sandbox in cordon.sandboxes():
         cordon("rm", "--force", sandbox.id, status=None)
+    for evidence in cordon.state.glob("quarantine/*"):
+        shutil.rmtree(evidence)
 
 
 @pytest.fixture
 def cordon(installed, tmp_path):
     """Runs in the test's own folder. All tests share one image and its templates."""
     yield from cleared(Cordon(installed.state, tmp_path))
+
+
+@pytest.fixture(scope="session")
+def tools_image(installed):
+    """The folder of the image named tools, which has cargo, boto3 and ssh."""
+    return install_image(installed.state, "tools")
 
 
 @pytest.fixture

@@ -1,12 +1,9 @@
 """Driving the built product as a user would."""
 
-import contextlib
 import json
 import os
 import shutil
-import socket
 import stat
-import struct
 import subprocess
 import time
 from dataclasses import dataclass, field
@@ -88,6 +85,9 @@ class Sandbox:
 
     def start(self, script, *options, **arguments):
         return self.cordon.start("exec", self.id, *options, "--", "sh", "-c", script, **arguments)
+
+    def events(self):
+        return [json.loads(line) for line in self.cordon("log", self.id, "--json").stdout.splitlines()]
 
     def template(self):
         """The folder of the template whose memory its VMM has mapped."""
@@ -232,16 +232,3 @@ def data_of(path):
 
 def holds(path, marker):
     return any(marker in data for data in data_of(path))
-
-
-@contextlib.contextmanager
-def dump_memory(sandbox, where):
-    message_ok, control_dump = 1, 13
-    folder = os.open(sandbox.cordon.state / "sandboxes" / sandbox.id, os.O_RDONLY)
-    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as control, open(where / "dump", "wb") as dump:
-        control.connect(f"/proc/self/fd/{folder}/control")
-        socket.send_fds(control, [struct.pack("<I", control_dump)], [dump.fileno()])
-        assert control.recv(4096) == struct.pack("<I", message_ok)
-    os.close(folder)
-    yield where / "dump"
-    (where / "dump").unlink()

@@ -25,7 +25,12 @@ def test_run_streams_and_leaves_only_a_bundle(cordon, bundle):
     assert [line for line in done.stderr.splitlines() if not line.startswith("cordon: ")] == ["err"]
     assert (bundle.result["version"], bundle.result["outcome"], bundle.result["status"]) == (1, "exited", 7)
     assert bundle.paths == {"file"}
-    assert [event["type"] for event in bundle.events] == ["created", "exec", "exit", "finished"]
+    assert [event["type"] for event in bundle.events if "source" not in event] == [
+        "created",
+        "exec",
+        "exit",
+        "finished",
+    ]
     assert not os.listdir(cordon.state / "sandboxes")
 
 

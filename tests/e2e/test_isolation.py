@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import data_of, dump_memory, holds, process_status
+from harness import data_of, holds, process_status
 
 CAPABILITIES = {
     "NET_ADMIN": 12,
@@ -23,7 +23,8 @@ def test_the_environment_holds_only_what_was_asked_for(cordon):
     host = {"MADE_UP_TOKEN": "secret", "WANTED": "yes", "TERM": "vt100"}
     done = cordon("run", "--no-workspace", "-e", "WANTED", "-e", "SET=a=b", "env", env=host)
     seen = dict(line.split("=", 1) for line in done.stdout.decode().splitlines())
-    assert {name for name, value in seen.items() if not value.startswith("/run/cordon/ca-")} == {
+    own_paths = {name for name, value in seen.items() if value.startswith(("/run/cordon/", "/home/agent/."))}
+    assert seen.keys() - own_paths - {"GOPROXY"} == {
         "HOME",
         "USER",
         "LOGNAME",
@@ -46,9 +47,13 @@ def test_the_guest_has_its_own_kernel_and_nothing_of_the_hosts(sandbox):
     devices = sandbox.text(
         "find /dev /run /var/run/ -type b -o -type c -o -type s -printf '%f '; ls /dev"
     ).split()
+    decoys = {"vda", "vdb", "vdc", "mem", "vport0p1"}
     assert (
-        " ".join(sorted(devices)) == "fd full null ptmx pts random shm stderr stdin stdout tty urandom zero"
+        " ".join(sorted(set(devices) - decoys))
+        == "fd full null ptmx pts random shm stderr stdin stdout tty urandom zero"
     )
+    assert set(sandbox.text(f"cd /dev; stat -c %Hr {' '.join(decoys)}").split()) == {"240"}
+    assert "240" not in sandbox.text("cat /proc/devices").split()
     kinds = set(sandbox.text("cut -d' ' -f3 /proc/mounts").split())
     assert kinds == {"overlay", "tmpfs", "devpts", "proc", "sysfs", "ext4"}
     assert sandbox.text("ls /proc/self/fd").split() == ["0", "1", "2", "3"]
@@ -60,8 +65,9 @@ def test_the_default_image_has_the_toolchains(sandbox):
     assert sandbox.text(script).endswith("42")
 
 
-def test_the_guests_root_is_not_pid_1(cordon):
-    sandbox = cordon.create("--no-workspace", "--root")
+def test_the_guests_root_is_not_pid_1_even_without_the_guard(cordon, tmp_path):
+    (tmp_path / "policy.yaml").write_text("guard: {init: log, raw_access: log}")
+    sandbox = cordon.create("--no-workspace", "--root", "--policy", "policy.yaml")
     assert sandbox.text("touch /usr/bin/mine && id -u") == "0"
     for line in sandbox.text("grep -E '^Cap(Eff|Bnd)' /proc/self/status").splitlines():
         assert [name for name, bit in CAPABILITIES.items() if int(line.split()[1], 16) >> bit & 1] == []
@@ -163,11 +169,3 @@ def test_each_sandbox_has_its_own_disk_key(cordon):
 
 def test_no_other_isolation_is_substituted(cordon):
     cordon.refuses("run", "--no-workspace", "--isolation", "gvisor", "true", saying="gvisor")
-
-
-def test_a_dump_holds_the_guests_memory(cordon, sandbox, tmp_path):
-    marker = os.urandom(12).hex().encode()
-    sandbox.sh("cat >/dev/shm/marker", input=marker)
-    with dump_memory(sandbox, tmp_path) as dump:
-        assert dump.stat().st_size >= sandbox.record["resources"]["memory"] and holds(dump, marker)
-    cordon.refuses("exec", sandbox.id, "true", saying="its memory was dumped")

@@ -12,7 +12,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from harness import BUILD, dump_memory, eventually, git, holds, install_image, make_repository
+from harness import BUILD, eventually, git, holds, make_repository
 from servers import Http2, echo
 
 SECRET = "made-up-" + os.urandom(12).hex()
@@ -213,9 +213,13 @@ def test_git_uses_a_secret_that_is_nowhere_in_the_guest_or_the_logs(
             not in Path(f"/proc/{pid}/cmdline").read_bytes() + Path(f"/proc/{pid}/environ").read_bytes()
         )
     assert not any(SECRET in path.read_text() for path in cordon.state.glob("sandboxes/*/*.json*"))
-    with dump_memory(sandbox, tmp_path) as dump:
-        assert holds(dump, placeholder.encode()) and not holds(dump, SECRET.encode())
-    cordon("rm", sandbox.id, status=None)
+    cordon("quarantine", "start", sandbox.id)
+    evidence = cordon.state / "quarantine" / sandbox.id
+    assert holds(evidence / "memory.elf", placeholder.encode())
+    assert not any(
+        holds(path, SECRET.encode()) for path in [*evidence.iterdir(), cordon.state / "alerts.jsonl"]
+    )
+    cordon("rm", sandbox.id)
     assert {"secrets": "TOKEN", "path": "/echo"}.items() <= [
         event for event in bundle.events if event["type"] == "request"
     ][-1].items()
@@ -309,7 +313,7 @@ CLIENTS = {
 }
 
 
-def test_real_clients_follow_the_presets_that_they_were_asked_for(cordon, authority, https):
+def test_real_clients_follow_the_presets_that_they_were_asked_for(cordon, tools_image, authority, https):
     """The image build's script asks the clients, and then sets them, in a guest that has all three."""
     base, files_base = f"https://site.test:{https.port}", f"https://other.test:{https.port}"
     https.routes |= registry_routes(base, files_base)
@@ -319,7 +323,7 @@ def test_real_clients_follow_the_presets_that_they_were_asked_for(cordon, author
         ("crates", f"{base}/cargo/"),
         ("crates", files_base),
     ]
-    manifest = install_image(cordon.state, "tools") / "image.json"
+    manifest = tools_image / "image.json"
     content = json.loads(manifest.read_text()) | {
         "registries": [{"preset": preset, "url": url} for preset, url in expected]
     }

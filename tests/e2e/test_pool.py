@@ -47,7 +47,12 @@ def test_a_pooled_vm_is_like_any_and_is_used_once(cordon, bundle, tmp_path):
         first = cordon("run", *options, "sh", "-c", f"{script}; echo new >file").stdout.decode().split()
         assert (bundle.result["start"], bundle.paths) == ("pool", {"file"})
         assert first[:3] == ["0", "a", bundle.result["sandbox"]]
-        assert [event["type"] for event in bundle.events] == ["created", "exec", "exit", "finished"]
+        assert [event["type"] for event in bundle.events if "source" not in event] == [
+            "created",
+            "exec",
+            "exit",
+            "finished",
+        ]
         server.await_full()
         sandbox = cordon.create("--no-workspace")
         second = sandbox.text(script).split()

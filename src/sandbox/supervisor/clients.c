@@ -52,7 +52,7 @@ static const struct {
 } requests[] = {
     {CONTROL_BIND, PHASE_FRESH, true, lifecycle_bind},
     {CONTROL_READY, PHASE_FRESH, true, guest_ready},
-    {CONTROL_QUARANTINE, PHASE_RUNNING, true, quarantine_request},
+    {CONTROL_QUARANTINE, PHASE_RUNNING | PHASE_STOPPING | PHASE_COLLECTING, true, quarantine_request},
     {CONTROL_EXEC, PHASE_FRESH | PHASE_RUNNING, true, execution_start},
     {CONTROL_SIGNAL, ANY_PHASE, false, execution_signal},
     {CONTROL_RESIZE, ANY_PHASE, false, execution_resize},

@@ -33,7 +33,7 @@ static void send_time(Supervisor *supervisor) {
 void guest_send(Supervisor *supervisor, Request type, const Buffer *body, const Fds *fds) {
     if (supervisor->paused && supervisor->vm.driver) {
         supervisor->paused = false;
-        if (supervisor->vm.driver->resume(&supervisor->vm) < 0)
+        if (supervisor->vm.child.pid && supervisor->vm.driver->resume(&supervisor->vm) < 0)
             kill(supervisor->vm.child.pid, SIGKILL);
         start_timer(supervisor->heartbeat, HEARTBEAT_MS);
         send_time(supervisor);
@@ -71,6 +71,8 @@ int guest_ready(Client *client, Message *request) {
 }
 
 int guest_pause(Supervisor *supervisor) {
+    if (!supervisor->vm.child.pid)
+        return fail("the virtual machine has ended");
     if (!supervisor->paused && supervisor->vm.driver->pause(&supervisor->vm) < 0)
         return -1;
     supervisor->paused = true;
@@ -153,8 +155,13 @@ static void on_vm_ended(int fd, short events, void *context) {
     AUTO_FREE char *fate = string_copy(failure());
     /* A guest that gives up says why before it ends, and that is the better explanation. */
     while (message_receive(supervisor->channel.socket, &report, deadline_in(200)) == 0 &&
-           report.type != MESSAGE_FAILED)
-        continue;
+           report.type != MESSAGE_FAILED) {
+        /* A trap may have been the last thing that it did. */
+        if (report.type == CHANNEL_MESSAGE(REPORT_EVENTS))
+            telemetry_take(supervisor, &report.body);
+        if (!supervisor->channel.name)
+            return;
+    }
     const char *said = report.type == MESSAGE_FAILED ? get_string(&report.body) : "";
     fail("%s", starts_with(said, "the guest") ? said : fate);
     lifecycle_fail(supervisor);

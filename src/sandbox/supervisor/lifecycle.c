@@ -134,6 +134,9 @@ static void set_failed(Supervisor *supervisor) {
 __attribute__((noreturn)) static void conclude(Supervisor *supervisor, const Collection *collection) {
     AUTO_BUFFER Buffer reply = {0};
     AUTO_BUFFER Buffer text = {0};
+    /* One that was asked for comes first, and ends here too. */
+    if (supervisor->quarantine.freeze_due)
+        quarantine_without_guest(supervisor);
     /* It dies while the bundle is written. */
     if (supervisor->vm.child.pid)
         kill(supervisor->vm.child.pid, SIGKILL);

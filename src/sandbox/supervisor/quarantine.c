@@ -13,8 +13,9 @@
 #include "sandbox/supervisor/supervisor.h"
 
 #define FREEZE_PATIENCE_MS 2000
-#define COLLECT_PATIENCE_MS 120000
+#define COLLECT_PATIENCE_MS 30000
 #define PROCESSES_LIMIT 4096
+#define ARGUMENTS_LIMIT 64
 #define PATCH_WARNING                                                                                        \
     "# QUARANTINED: these changes come from a sandbox that was stopped, as its guest reported them.\n"
 
@@ -58,6 +59,10 @@ static void finish(Supervisor *supervisor) {
                         json_object_get(report, "chain")));
     note(json_save(quarantine->folder, PROCESSES_FILE, quarantine->processes, 0600),
          "the processes were not saved");
+    if (supervisor->events_lost)
+        list_problem("the log breaks off, because the state folder could not be written");
+    /* The link gives way to a copy, since the log goes on. */
+    unlinkat(quarantine->folder, EVENTS_FILE, 0);
     note(copy_events(supervisor, quarantine->folder, 0600), "the events were not saved");
     note(evidence_seal(quarantine->folder, report), "the evidence was not sealed");
 
@@ -115,6 +120,10 @@ int quarantine_inspected(Supervisor *supervisor) {
 }
 
 void quarantine_add_process(Supervisor *supervisor, json_t *process) {
+    json_t *arguments = json_object_get(process, "arguments");
+    while (json_array_size(arguments) > ARGUMENTS_LIMIT &&
+           json_object_set_new(process, "cut", json_true()) == 0)
+        json_array_remove(arguments, json_array_size(arguments) - 1);
     if (supervisor->phase == PHASE_QUARANTINING &&
         json_array_size(supervisor->quarantine.processes) < PROCESSES_LIMIT)
         json_array_append(supervisor->quarantine.processes, process);
@@ -135,6 +144,7 @@ static void start_report(Supervisor *supervisor, json_t *trap, uint64_t paused_m
         (json_int_t)paused_ms, "repository", json_object_get(json_object_get(record, "workspace"), "path"),
         "task", json_object_get(record, "task"), "trap", trap, "evidence", json_text(path), "problems",
         problems);
+    json_object_set_new(quarantine->report, "reason", json_text(quarantine->reason));
     report_add_origin(quarantine->report);
     quarantine->folder =
         note(area < 0 ? -1 : make_folder(area, supervisor->folder.name, 0700), "no evidence can be saved");
@@ -147,6 +157,8 @@ static void file_provisional(Supervisor *supervisor) {
     json_object_set_new(letter, "provisional", json_true());
     outbox_put(&supervisor->state, letter);
     json_save(supervisor->quarantine.folder, REPORT_FILE, supervisor->quarantine.report, 0600);
+    if (linkat(supervisor->folder.fd, EVENTS_FILE, supervisor->quarantine.folder, EVENTS_FILE, 0) < 0)
+        fail_errno("the events are not safe until they are copied");
     json_array_remove(problems, json_array_size(problems) - 1);
 }
 
@@ -166,7 +178,7 @@ static void begin(Supervisor *supervisor, json_t *trap, bool frozen) {
     int paused = guest_pause(supervisor);
     AUTO_FREE char *reason = string_copy(failure());
     uint64_t paused_ms = realtime_ms();
-    if (paused < 0)
+    if (paused < 0 && supervisor->vm.child.pid)
         kill(supervisor->vm.child.pid, SIGKILL);
     network_cut(supervisor, "the sandbox was quarantined");
     unwatch(&supervisor->quarantine.freeze_due);
@@ -202,8 +214,11 @@ void quarantine_trap(Supervisor *supervisor, json_t *given) {
         json_object_set_new(trap, "rule", json_string(guard_rule_name(RULE_NONE)));
     if (!first)
         begin(supervisor, manual ? manual_trap(supervisor) : json_incref(trap), true);
-    else if (!manual && json_equal(json_object_get(first, "rule"), json_object_get(trap, "rule")))
-        json_object_update(first, trap);
+    /* The second time, it knows more of the process. What was done cannot be told anew. */
+    else if (!manual && json_equal(json_object_get(first, "call"), json_object_get(trap, "call")))
+        for (const char *const *key = (const char *const[]){"pid", "parent", "user", "name", NULL}; *key;
+             key++)
+            json_object_set(first, *key, json_object_get(trap, *key));
 }
 
 void quarantine_without_guest(Supervisor *supervisor) {
