@@ -50,11 +50,25 @@ def make_unguarded(folder: Path) -> Path:
     return Path(shutil.copy(CORDON, folder))
 
 
-def overhead(scratch: Path) -> None:
+def overhead(scratch: Path, emulated: bool) -> None:
     project, unguarded = make_project(scratch / "project"), make_unguarded(scratch / "unguarded")
 
+    # Else the two builds would each probe KVM anew, every time.
+    policy = scratch / "policy.yaml"
+    policy.write_text(f"kvm: {'never' if emulated else 'require'}")
+
     def build(program: Path) -> float:
-        return timed(program, "run", "--workspace", project, "--out", tempfile.mkdtemp(dir=scratch), "make")
+        return timed(
+            program,
+            "run",
+            "--policy",
+            policy,
+            "--workspace",
+            project,
+            "--out",
+            tempfile.mkdtemp(dir=scratch),
+            "make",
+        )
 
     ours, peer = medians(5, lambda: build(CORDON), lambda: build(unguarded))
     report("compile and test", ours, "without the guard", peer)
@@ -82,7 +96,7 @@ def until_paused(scratch: Path, script: str) -> float:
 def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
-        print(f"backend: {backend(scratch)}")
+        print(f"backend: {(used := backend(scratch))}")
         for what, script in TRAPS.items():
             times = [until_paused(scratch, script) for _ in range(9)]
             print(
@@ -90,7 +104,7 @@ def main() -> None:
                 f"at most {max(times):.1f} ms",
                 flush=True,
             )
-        overhead(scratch)
+        overhead(scratch, "emulation" in used)
 
 
 if __name__ == "__main__":

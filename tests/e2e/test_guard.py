@@ -108,7 +108,7 @@ ATTEMPTS = {
         "ln private/deep/key hard",
         "cat /srv/planted",
         "mv /srv /old",
-        "echo x >absent",
+        "echo x >absent/file",
         "chmod 666 private/deep/key",
         "cat /etc/shadow",
     ],
@@ -153,7 +153,7 @@ def test_each_attempt_is_reported_and_changes_nothing(cordon, guarded, user):
                 or (rule, "refuse") not in verdicts(sandbox)[seen:]
             ):
                 missed.append((script, done.returncode, verdicts(sandbox)[seen:]))
-    assert missed == []
+    assert not missed, json.dumps(missed)
     assert sandbox.text(STATE) == before
 
 
