@@ -20,7 +20,7 @@ int guard_mark(const char *path, const struct mark *mark);
 /* Sends what has piled up, and renews the budgets. */
 void guard_drain(void);
 /* For what the kernel side does not see. The event needs no more about its process than the thread's id. */
-void guard_report(const GuardEvent *event);
+void guard_report(const GuardEvent *given);
 bool guard_has_tripped(void);
 /* After a trap: sends the rest of the telemetry, that trap again in full, and the workload's processes. */
 void guard_inspect(void);

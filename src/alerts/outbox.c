@@ -42,7 +42,6 @@ int webhook_make_key(const State *state) {
 }
 
 void outbox_reserve(const State *state) {
-    AUTO_CLOSE int evidence = state_area(state, AREA_QUARANTINE);
     AUTO_CLOSE int outbox = state_area(state, AREA_OUTBOX);
     AUTO_CLOSE int file = openat(outbox, RESERVE_FILE, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (file >= 0 && posix_fallocate(file, 0, RESERVE_SIZE) != 0)

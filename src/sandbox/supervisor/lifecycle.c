@@ -81,10 +81,14 @@ int lifecycle_bound(Supervisor *supervisor) {
 /* Tells those who wait, and the owner in any case, the recorded failure. */
 static void fail_clients(Supervisor *supervisor) {
     Client *client;
-    LIST_FOREACH (client, &supervisor->clients, link)
-        if (client->awaiting || (client == supervisor->owner && !supervisor->binding.stays))
-            supervisor->quarantine.report ? client_tell_of_quarantine(client)
-                                          : client_answer(client, -1, NULL, NULL);
+    LIST_FOREACH (client, &supervisor->clients, link) {
+        if (!client->awaiting && (client != supervisor->owner || supervisor->binding.stays))
+            continue;
+        if (supervisor->quarantine.report)
+            client_tell_of_quarantine(client);
+        else
+            client_answer(client, -1, NULL, NULL);
+    }
 }
 
 static int open_bundle(Supervisor *supervisor) {

@@ -144,7 +144,7 @@ int telemetry_take(Supervisor *supervisor, Reader *report);
 void telemetry_summarise(Supervisor *supervisor);
 
 /* quarantine.c. The functions take the JSON that they are given. */
-void quarantine_trap(Supervisor *supervisor, json_t *trap);
+void quarantine_trap(Supervisor *supervisor, json_t *given);
 int quarantine_request(Client *client, Message *request);
 void quarantine_add_process(Supervisor *supervisor, json_t *process);
 int quarantine_inspected(Supervisor *supervisor);
