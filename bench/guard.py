@@ -78,7 +78,7 @@ def until_paused(scratch: Path, script: str) -> float:
     """By the host's clock alone, so it includes the byte's way into the guest."""
     (scratch / "quiet.yaml").write_text("alerts: {file: none}")
     with sandbox(scratch, "--no-workspace", "--memory", "256M", "--policy", scratch / "quiet.yaml") as record:
-        command = [CORDON, "exec", record["id"], "sh", "-c", f"echo; read line; {script}"]
+        command = [str(CORDON), "exec", record["id"], "sh", "-c", f"echo; read line; {script}"]
         with subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, bufsize=0
         ) as process:

@@ -100,6 +100,17 @@ TEST(a_wildcard_covers_only_what_is_below_it) {
         assert_false(rule_matches_host(&rule, *name, 443, false));
 }
 
+TEST(a_denied_host_is_refused_before_any_request_is_read) {
+    AUTO_JSON json_t *routes =
+        json_loads("{\"allow\": [\"a.site.test\"], \"deny\": [\"*.site.test\"]}", 0, NULL);
+    AUTO_RULES Rules rules = {0};
+    Permission permission;
+    Refusal refusal;
+    assert_int_equal(rules_load(&rules, routes), 0);
+    assert_int_equal(rules_check_host(&rules, "a.site.test", 443, &permission, &refusal), -1);
+    assert_int_equal(refusal.reason, REASON_DENIED);
+}
+
 static int ask_organisation(const char *key, const char *item) {
     AUTO_POLICY Policy organisation;
     AUTO_POLICY Policy user;
@@ -147,5 +158,6 @@ RUN_TESTS(cmocka_unit_test(addresses_are_classified),
           cmocka_unit_test(a_raw_address_is_refused_in_any_spelling),
           cmocka_unit_test(rules_have_one_normal_form),
           cmocka_unit_test(a_wildcard_covers_only_what_is_below_it),
+          cmocka_unit_test(a_denied_host_is_refused_before_any_request_is_read),
           cmocka_unit_test(the_organisations_rules_bound_the_users),
           cmocka_unit_test(credentials_are_told_from_everyday_values))
