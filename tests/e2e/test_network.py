@@ -304,7 +304,7 @@ echo "registry=https://$PLACE/npm/" >~/.npmrc
 printf '[source.crates-io]\\nreplace-with = "x"\\n' >~/.cargo/config.toml
 printf '[source.x]\\nregistry = "sparse+https://%s/cargo/"\\n' $PLACE >>~/.cargo/config.toml
 cat >/tmp/registries; bash /tmp/registries ask pypi npm crates >/tmp/asked
-rm -r ~/.cargo ~/.config ~/.npmrc /etc/npmrc
+rm -r ~/.cargo ~/.config/pip ~/.npmrc /etc/npmrc
 bash /tmp/registries install / </tmp/asked"""
 CLIENTS = {
     "pip": "pip install -q --disable-pip-version-check --no-cache-dir --target . tiny && test -f tiny.py",
