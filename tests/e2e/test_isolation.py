@@ -141,7 +141,7 @@ def test_a_vmm_can_write_only_to_an_unnamed_file(cordon, sandbox):
 
 def test_what_the_guest_writes_is_in_no_host_file(cordon, sandbox):
     marker = os.urandom(12).hex().encode()
-    sandbox.sh('read m; yes "$m" | head -c 8M >/tmp/file; sync', input=marker + b"\n")
+    sandbox.sh("cat >/tmp/file; sync", input=(marker + b"\n") * 400_000)
 
     def holders(paths):
         return [path for path in paths if holds(path, marker)]
