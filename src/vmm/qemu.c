@@ -91,7 +91,9 @@ static void add_machine(Strings *arguments, const Machine *machine, bool shared)
     ADD_FORMAT(arguments, "socket,id=control,fd=%d", FD_CONTROL);
     strings_add(arguments, "-chardev");
     ADD_FORMAT(arguments, "socket,id=channel,fd=%d", FD_CHANNEL);
-    STRINGS_ADD(arguments, "-mon", "chardev=control,mode=control", "-device",
+    strings_add(arguments, "-chardev");
+    ADD_FORMAT(arguments, "socket,id=console,fd=%d", FD_CONSOLE);
+    STRINGS_ADD(arguments, "-serial", "chardev:console", "-mon", "chardev=control,mode=control", "-device",
                 "virtio-serial-device,max_ports=2", "-device", "virtserialport,chardev=channel,nr=1");
     add_drive(arguments, FD_ROOT, true);
     add_drive(arguments, FD_WORKSPACE, true);
@@ -151,8 +153,7 @@ static int boot_machine(Vm *vm, const Machine *machine, const VmDrives *drives, 
     if (ftruncate(snapshot->memory, (off_t)machine->memory) < 0)
         return fail_errno("cannot make the guest's memory file");
     STRINGS_ADD(&extra, "-kernel", fd_path(FD_DEVICES_OR_KERNEL).text, "-initrd", fd_path(FD_INITRAMFS).text,
-                "-append", buffer_text(&line), "-serial", "chardev:console", "-chardev");
-    ADD_FORMAT(&extra, "socket,id=console,fd=%d", FD_CONSOLE);
+                "-append", buffer_text(&line));
     return start(vm, machine, drives, snapshot->memory, boot, -1, &extra);
 }
 
@@ -170,7 +171,7 @@ static int restore(Vm *vm, const Machine *machine, const VmDrives *drives, const
     AUTO_FREE char *commands = string_format(
         PREPARE_MIGRATION "{\"execute\":\"migrate-incoming\",\"arguments\":{\"uri\":\"fd:%d\"}}\n",
         FD_DEVICES_OR_KERNEL);
-    STRINGS_ADD(&extra, "-serial", "null", "-incoming", "defer");
+    STRINGS_ADD(&extra, "-incoming", "defer");
     if (start(vm, machine, drives, snapshot->memory, NULL, snapshot->devices, &extra) < 0)
         return -1;
     return qmp_send(vm, commands, -1) < 0 ? -1
