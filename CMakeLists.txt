@@ -30,7 +30,7 @@ endif()
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET
   libevent_core jansson yaml-0.1 libsodium libseccomp libarchive libzstd libgit2
-  openssl libnghttp2 libidn2 libcurl)
+  openssl libnghttp2 libidn2 libcurl libpcre2-8)
 
 # Debian 12 and Ubuntu ship llhttp as sources only.
 find_path(LLHTTP_SOURCES llhttp.c PATHS /usr/share/llhttp REQUIRED)
@@ -39,11 +39,25 @@ add_library(llhttp STATIC ${LLHTTP_SOURCES}/llhttp.c ${LLHTTP_SOURCES}/api.c ${L
 target_include_directories(llhttp SYSTEM PUBLIC ${LLHTTP_HEADERS})
 target_compile_options(llhttp PRIVATE -w)
 
+# scripts/setup installs these, as parsers/package-lock.json pins them.
+find_path(PARSERS tree-sitter/package.json PATHS ${CMAKE_SOURCE_DIR}/build/parsers/node_modules NO_DEFAULT_PATH REQUIRED)
+set(runtime ${PARSERS}/tree-sitter/vendor/tree-sitter/lib)
+add_library(parsers STATIC ${runtime}/src/lib.c)
+foreach(grammar tree-sitter-python tree-sitter-javascript tree-sitter-typescript/typescript tree-sitter-typescript/tsx
+                tree-sitter-java tree-sitter-go @tree-sitter-grammars/tree-sitter-toml)
+  file(GLOB sources ${PARSERS}/${grammar}/src/*.c)
+  target_sources(parsers PRIVATE ${sources})
+  set_source_files_properties(${sources} PROPERTIES INCLUDE_DIRECTORIES ${PARSERS}/${grammar}/src)
+endforeach()
+set_source_files_properties(${runtime}/src/lib.c PROPERTIES INCLUDE_DIRECTORIES ${runtime}/src COMPILE_OPTIONS -O3)
+target_include_directories(parsers SYSTEM PUBLIC ${runtime}/include)
+target_compile_options(parsers PRIVATE -w -g0 -fno-sanitize=all)
+
 # One archive: each program takes only the objects, and so the libraries, that it uses.
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.c)
 list(FILTER library_sources EXCLUDE REGEX "/src/(cli/[^/]*|sandbox/supervisor/[^/]*|[a-z]*/[a-z]*_main\\.c)$")
 add_library(core STATIC ${library_sources})
-target_link_libraries(core PUBLIC llhttp)
+target_link_libraries(core PUBLIC llhttp parsers)
 target_include_directories(core SYSTEM PUBLIC ${LIBRARIES_INCLUDE_DIRS})
 
 if(CORDON_UNIT_TESTS)

@@ -187,7 +187,7 @@ char *webhook_item(const char *text) {
                                          : REJECT("an https:// or http:// URL is needed, or none");
 }
 
-char *key_file_item(const char *text) {
+char *auto_or_file_item(const char *text) {
     return equal(text, "auto") ? string_copy(text) : file_item(text);
 }
 

@@ -29,6 +29,6 @@ char *guest_path_item(const char *text);
 char *allowed_call_item(const char *text);
 char *denied_call_item(const char *text);
 char *webhook_item(const char *text);
-char *key_file_item(const char *text);
+char *auto_or_file_item(const char *text);
 char *syslog_item(const char *text);
 char *alert_file_item(const char *text);

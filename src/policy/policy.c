@@ -13,6 +13,8 @@
 static const char *const isolations[] = {"auto", "firecracker", "qemu", "gvisor", NULL};
 static const char *const kvm_uses[] = {"auto", "require", "never", NULL};
 static const char *const profiles[] = {"default", "strict", NULL};
+static const char *const blocking_levels[] = {"never", "critical", "high", "medium", "low", NULL};
+static const char *const reactions[] = {"warn", "block", NULL};
 static const char *const booleans[] = {"false", "true", NULL};
 
 #define AT(field) offsetof(Policy, field)
@@ -122,12 +124,28 @@ const Setting policy_settings[] = {
     {"alerts.webhook", SETTING_NAME, AT(webhook), BOUND_SAME, "none", "A URL to post each alert to.",
      .normalise = webhook_item},
     {"alerts.webhook_key_file", SETTING_NAME, AT(webhook_key_file), BOUND_SAME, "auto",
-     "The key that signs them; auto makes webhook.key in the state folder.", .normalise = key_file_item},
+     "The key that signs them; auto makes webhook.key in the state folder.", .normalise = auto_or_file_item},
     {"alerts.syslog", SETTING_NAME, AT(syslog), BOUND_SAME, "none",
      "A socket such as /dev/log, or udp://HOST:PORT, or tcp://HOST:PORT.", .normalise = syslog_item},
     {"alerts.file", SETTING_NAME, AT(alert_file), BOUND_SAME, "auto",
      "A file to append them to, or none; auto is alerts.jsonl in the state folder.",
      .normalise = alert_file_item},
+    {"scan.block", SETTING_CHOICE, AT(scan_block), BOUND_AT_LEAST, "high",
+     "The lowest severity of a finding that blocks.", .choices = blocking_levels},
+    {"scan.uncovered", SETTING_CHOICE, AT(block_uncovered), BOUND_AT_LEAST, "warn",
+     "For code in a language that is not covered, or that parses only in part.", .choices = reactions},
+    {"scan.missing_advisories", SETTING_CHOICE, AT(block_missing_advisories), BOUND_AT_LEAST, "warn",
+     "For dependencies to check while the advisories are missing or stale.", .choices = reactions},
+    {"scan.advisories", SETTING_NAME, AT(advisories), BOUND_SAME, "auto",
+     "A folder of OSV records; auto is the database of `cordon advisories`.", .normalise = auto_or_file_item},
+    {"scan.advisories_age", SETTING_DURATION, AT(advisories_age_ms), BOUND_AT_MOST, "168h",
+     "Seconds until that database counts as stale.", .least = 1000, .most = UINT64_C(3650) * 86400000},
+    {"scan.rules", SETTING_LIST, AT(scan_rules), BOUND_DEFAULT_SUBSET, NULL, "More rule files.",
+     .normalise = file_item},
+    {"scan.suppressions", SETTING_BOOLEAN, AT(suppressions), BOUND_AT_MOST, "true",
+     "Follow the suppressions and rule files that a repository had before the change.", .choices = booleans},
+    {"scan.file_size", SETTING_SIZE, AT(scan_file), BOUND_AT_LEAST, "16M",
+     "A larger file is not scanned, and is named.", .least = KIB, .most = 256 * MIB},
     {0},
 };
 _Static_assert(COUNT_OF(policy_settings) <= POLICY_MAX_SETTINGS, "a policy has room for every setting");

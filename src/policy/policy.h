@@ -23,6 +23,10 @@ typedef struct Policy {
     uint64_t strict, actions[RULE_COUNT];
     Strings watch, allow_syscalls, deny_syscalls;
     char *webhook, *webhook_key_file, *syslog, *alert_file;
+    uint64_t scan_block, block_uncovered, block_missing_advisories, suppressions;
+    uint64_t scan_file, advisories_age_ms;
+    char *advisories;
+    Strings scan_rules;
 } Policy;
 
 #define AUTO_POLICY CLEANUP(policy_free)

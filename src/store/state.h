@@ -14,6 +14,7 @@
 #define AREA_BUNDLES "bundles"
 #define AREA_QUARANTINE "quarantine"
 #define AREA_OUTBOX "outbox"
+#define AREA_ADVISORIES "advisories"
 #define AREA_POOL "pool"
 #define AREA_TURNS "turns"
 
