@@ -60,6 +60,10 @@ add_library(core STATIC ${library_sources})
 target_link_libraries(core PUBLIC llhttp parsers)
 target_include_directories(core SYSTEM PUBLIC ${LIBRARIES_INCLUDE_DIRS})
 
+file(GLOB rule_files CONFIGURE_DEPENDS rules/*.yaml)
+set_source_files_properties(src/scan/rule_file.c PROPERTIES
+  OBJECT_DEPENDS "${rule_files}" COMPILE_DEFINITIONS RULES_FOLDER="${CMAKE_SOURCE_DIR}/rules")
+
 if(CORDON_UNIT_TESTS)
   enable_testing()
   file(GLOB unit_tests CONFIGURE_DEPENDS tests/unit/test_*.c)
@@ -93,6 +97,7 @@ add_program(cordon-proxy libexec src/egress/proxy_main.c)
 add_program(cordon-dialer libexec src/egress/dialer_main.c)
 add_program(cordon-alerts libexec src/alerts/worker_main.c)
 add_program(cordon-image libexec src/image/worker_main.c)
+add_program(cordon-scanner libexec src/scan/worker_main.c)
 add_program(cordon-workspace libexec src/workspace/worker_main.c)
 # For the tests and benchmarks. It is beside cordon, so that it finds the workers.
 add_program(egress-front . tests/tools/egress_front.c)

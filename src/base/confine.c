@@ -150,6 +150,10 @@ int filter_allow_writing(scmp_filter_ctx filter) {
     return FILTER_ALLOW(filter, SYS_mkdirat, SYS_symlinkat, SYS_unlinkat);
 }
 
+int filter_allow_threads(scmp_filter_ctx filter) {
+    return FILTER_ALLOW(filter, SYS_set_robust_list, SYS_rseq) < 0 ? -1 : filter_allow_masked(filter, SYS_clone, 0, CLONE_THREAD, CLONE_THREAD);
+}
+
 int filter_load(scmp_filter_ctx filter) {
     int result = check_seccomp(seccomp_load(filter));
     seccomp_release(filter);

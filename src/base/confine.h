@@ -44,6 +44,8 @@ int filter_allow_masked(scmp_filter_ctx filter, int call, unsigned argument, uin
 int filter_allow_reading(scmp_filter_ctx filter);
 /* Making and removing them. Nothing that Landlock cannot see, such as chmod(), is among these. */
 int filter_allow_writing(scmp_filter_ctx filter);
+/* Starting threads, but no process. */
+int filter_allow_threads(scmp_filter_ctx filter);
 /* Installs and frees it. */
 int filter_load(scmp_filter_ctx filter);
 

@@ -89,7 +89,7 @@ int worker_main(const Job *jobs, size_t count) {
     return result < 0 ? EXIT_CORDON_FAILED : 0;
 }
 
-static int confine(const Grant *grants, size_t count, uint64_t capabilities) {
+static int confine(const Grant *grants, size_t count, uint64_t capabilities, bool threads) {
     unsigned access = 0;
     for (size_t i = 0; i < count; i++)
         access |= grants[i].access;
@@ -99,15 +99,19 @@ static int confine(const Grant *grants, size_t count, uint64_t capabilities) {
     if (!filter || FILTER_ALLOW(filter, SYS_epoll_ctl, SYS_epoll_wait, SYS_epoll_pwait2, SYS_ftruncate) < 0 ||
         filter_allow_masked(filter, SYS_socketpair, 1, SOCKET_TYPE_MASK, SOCK_STREAM) < 0 ||
         (access && filter_allow_reading(filter) < 0) ||
-        (access & ACCESS_WRITE && filter_allow_writing(filter) < 0))
+        (access & ACCESS_WRITE && filter_allow_writing(filter) < 0) || (threads && filter_allow_threads(filter) < 0))
         return -1;
     return filter_load(filter);
 }
 
 int worker_confine(const Grant *grants, size_t count) {
-    return confine(grants, count, 0);
+    return confine(grants, count, 0, false);
 }
 
 int worker_confine_reader(const Grant *grants, size_t count) {
-    return confine(grants, count, UINT64_C(1) << CAP_DAC_READ_SEARCH);
+    return confine(grants, count, UINT64_C(1) << CAP_DAC_READ_SEARCH, false);
+}
+
+int worker_confine_threaded_reader(const Grant *grants, size_t count) {
+    return confine(grants, count, UINT64_C(1) << CAP_DAC_READ_SEARCH, true);
 }

@@ -40,3 +40,4 @@ int worker_main(const Job *jobs, size_t count);
 int worker_confine(const Grant *grants, size_t count);
 /* The same for a worker that reads the user's files. Under root it can still read those of other users. */
 int worker_confine_reader(const Grant *grants, size_t count);
+int worker_confine_threaded_reader(const Grant *grants, size_t count);

@@ -7,7 +7,7 @@
 #include "cli/cli.h"
 
 static const Verb *const all_verbs[] = {&verb_run,        &verb_create, &verb_exec,  &verb_cp,
-                                        &verb_ls,         &verb_log,    &verb_diff,  &verb_rm,
+                                        &verb_ls,         &verb_log,    &verb_diff,  &verb_rm, &verb_scan,
                                         &verb_quarantine, &verb_alerts, &verb_serve, &verb_image,
                                         &verb_policy,     &verb_doctor, NULL};
 /* The command so far, such as "cordon image", and the last verb in it. */

@@ -3,7 +3,6 @@
 #include <libgen.h>
 #include <malloc.h>
 #include <pthread.h>
-#include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -42,8 +41,7 @@ int threads_confine(bool connects) {
         return -1;
     scmp_filter_ctx filter = filter_new();
     /* Not datagram pairs, which can be aimed at any named socket. */
-    if (!filter || FILTER_ALLOW(filter, SYS_set_robust_list, SYS_rseq) < 0 ||
-        filter_allow_masked(filter, SYS_clone, 0, CLONE_THREAD, CLONE_THREAD) < 0 ||
+    if (!filter || filter_allow_threads(filter) < 0 ||
         (connects ? allow_resolver(filter)
                   : filter_allow_masked(filter, SYS_socketpair, 1, SOCKET_TYPE_MASK, SOCK_SEQPACKET)) < 0)
         return -1;

@@ -96,8 +96,9 @@ void **table_slot(Arena *arena, Table *table, const char *name) {
 }
 
 void list_add(Arena *arena, List *list, const void *item) {
-    if (!(list->count & (list->count - 1))) {
-        void **larger = take(arena, (list->count ? 2 * (size_t)list->count : 1) * sizeof(void *));
+    if (list->count == list->room) {
+        list->room = list->room ? 2 * list->room : 2;
+        void **larger = take(arena, list->room * sizeof(void *));
         list->items = list->count ? memcpy(larger, list->items, list->count * sizeof(void *)) : larger;
     }
     list->items[list->count++] = (void *)item;

@@ -34,7 +34,7 @@ void **table_slot(Arena *arena, Table *table, const char *name) __attribute__((r
 /* Items in the order of their adding. */
 typedef struct List {
     void **items;
-    uint32_t count;
+    uint32_t count, room;
 } List;
 
 void list_add(Arena *arena, List *list, const void *item);

@@ -11,6 +11,7 @@
 #include "workspace/repository.h"
 #include "workspace/scope.h"
 #include "workspace/secrets.h"
+#include "workspace/top.h"
 
 #define RULES_LIMIT (16 * MIB)
 #define WITHHELD_NAMED 10
@@ -180,19 +181,6 @@ static int pack_folder(Packer *packer, Place *place) {
     }
     if (packed < names.count || names.count == 0)
         strings_add_owned(&packer->scope.occupied, string_format("%s/", place->path));
-    return 0;
-}
-
-/* The length of the nearest folder at or above `path` that has a .git, or 0. */
-static size_t find_top(const char *path) {
-    for (size_t length = strlen(path); length > 0; length--) {
-        struct stat status;
-        if (path[length] != '/' && path[length] != 0)
-            continue;
-        AUTO_FREE char *git = string_format("%.*s/.git", (int)length, path);
-        if (lstat(git, &status) == 0)
-            return length;
-    }
     return 0;
 }
 

@@ -1,0 +1,166 @@
+/* What a change introduces: both sides are scanned whole, and the old side's findings are taken from the new's. */
+#include <ctype.h>
+
+#include "base/file.h"
+#include "scan/scan.h"
+
+/* From a changed helper to its callers, to theirs, and so on. */
+#define MAX_WAVES 6
+
+typedef struct Change {
+    const Program *before, *after;
+    Arena *arena;
+    List *old_scans, *new_scans;
+    Table scanned;
+    Strings code_files;
+} Change;
+
+static void add_file(Change *change, const char *path) {
+    void **slot = table_slot(change->arena, &change->scanned, path);
+    if (*slot)
+        return;
+    *slot = change;
+    list_add(change->arena, change->old_scans, ARENA_NEW(change->arena, FileScan, change->before, path, json_object()));
+    list_add(change->arena, change->new_scans, ARENA_NEW(change->arena, FileScan, change->after, path, json_object()));
+}
+
+/* A name whose users may now have other findings. */
+typedef struct Lead {
+    const char *path, *module, *name;
+} Lead;
+
+/* What another file must mention to use it: its name, or its folder's. */
+static const char *module_word(Arena *arena, const char *path) {
+    const char *name = path_name(path);
+    if (starts_with(name, "__init__.") || starts_with(name, "index.") || ends_with(name, ".go")) {
+        AUTO_FREE char *folder = path_folder(path);
+        return arena_join(arena, path_name(folder), "", "");
+    }
+    size_t length = ends_with(name, "Impl.java") ? strlen(name) - strlen("Impl.java") : (size_t)(strchrnul(name, '.') - name);
+    return arena_text(arena, name, length);
+}
+
+static void add_leads(Change *change, const FileScan *old, const FileScan *new, List *leads) {
+    const char *name;
+    json_t *contract;
+    json_object_foreach (old->contracts, name, contract)
+        if (new->exists && !json_equal(contract, json_object_get(new->contracts, name)))
+            list_add(change->arena, leads, ARENA_NEW(change->arena, Lead, new->path, module_word(change->arena, new->path),
+                                                     equal(name, "default") || equal(name, "exports") ? "" : name));
+}
+
+static bool is_word_byte(char byte) {
+    return isalnum((uint8_t)byte) || byte == '_';
+}
+
+static bool mentions(const char *text, const char *word) {
+    for (const char *at = text; *word && (at = strstr(at, word)); at++)
+        if ((at == text || !is_word_byte(at[-1])) && !is_word_byte(at[strlen(word)]))
+            return true;
+    return !*word;
+}
+
+static int is_code(void *context, const char *path) {
+    Language language;
+    Grammar grammar;
+    return ends_with(path, "/") ? !ends_with(path, "node_modules/") : language_of(path, NULL, &language, &grammar);
+}
+
+static bool may_use(const char *path, const char *text, const Lead *lead) {
+    Language own, other;
+    Grammar grammar;
+    size_t folder = (size_t)(path_name(path) - path);
+    bool beside = folder == (size_t)(path_name(lead->path) - lead->path) && strncmp(path, lead->path, folder) == 0;
+    if (!language_of(path, NULL, &own, &grammar) || !language_of(lead->path, NULL, &other, &grammar) || own != other)
+        return false;
+    /* A script may import it under any name. A package may pass it on under its own. */
+    AUTO_FREE char *package = path_folder(lead->path);
+    return own == LANGUAGE_SCRIPT && *lead->module && mentions(text, lead->module) && (strstr(text, "import ") || !*lead->name || mentions(text, lead->name) || strstr(text, "require("))
+               ? true
+               : mentions(text, lead->name) && *lead->name && (beside || mentions(text, lead->module) || mentions(text, path_name(package)));
+}
+
+static int add_users(Change *change, const List *leads) {
+    if (!change->code_files.count && tree_walk(change->after->tree, "", is_code, NULL, &change->code_files) < 0)
+        return -1;
+    for (size_t i = 0; i < change->code_files.count; i++) {
+        AUTO_BUFFER Buffer bytes = {0};
+        const char *path = change->code_files.items[i];
+        if (table_get(&change->scanned, path) || tree_read(change->after->tree, path, &bytes) != FILE_REGULAR)
+            continue;
+        FOR_EACH (const Lead, lead, leads)
+            if (may_use(path, buffer_text(&bytes), lead)) {
+                add_file(change, arena_text(change->arena, path, strlen(path)));
+                break;
+            }
+    }
+    return 0;
+}
+
+static int scan_wave(const Checks *checks, Change *change, uint32_t first, List *leads) {
+    List both = {0};
+    for (uint32_t i = first; i < change->new_scans->count; i++) {
+        list_add(change->arena, &both, change->new_scans->items[i]);
+        list_add(change->arena, &both, change->old_scans->items[i]);
+    }
+    if (scan_files(checks, (FileScan **)both.items, both.count) < 0)
+        return -1;
+    for (uint32_t i = 0; i < both.count; i += 2)
+        add_leads(change, both.items[i + 1], both.items[i], leads);
+    return 0;
+}
+
+int scan_change(const Checks *checks, const Program *before, const Program *after, List *old_scans, List *new_scans) {
+    static Arena arena;
+    Change change = {before, after, &arena, old_scans, new_scans};
+    int result = 0;
+    FOR_EACH (const Override, override, &before->tree->overrides)
+        add_file(&change, override->path);
+    FOR_EACH (const Override, override, &after->tree->overrides)
+        add_file(&change, override->path);
+    for (uint32_t wave = 1, first = 0; result == 0 && first < new_scans->count; wave++) {
+        List leads = {0};
+        result = scan_wave(checks, &change, first, &leads);
+        first = new_scans->count;
+        if (result == 0 && leads.count && wave < MAX_WAVES)
+            result = add_users(&change, &leads);
+    }
+    strings_free(&change.code_files);
+    return result;
+}
+
+/* The closest matches are paired first, so that of two equal faults the one that is left is the new one. */
+static char *key_of(const json_t *finding, int closeness) {
+    return string_format("%s\n%s\n%s\n%s\n%lld", json_get_text(finding, "rule"), json_get_text(finding, "identity"),
+                         closeness > 0 ? json_get_text(finding, "path") : "", closeness > 1 ? json_get_text(finding, "context") : "",
+                         closeness > 2 ? json_integer_value(json_object_get(finding, "line")) : 0);
+}
+
+void subtract_findings(json_t *findings, const json_t *old) {
+    AUTO_FREE bool *paired = allocate(json_array_size(old) + 1);
+    for (int closeness = 3; closeness >= 0; closeness--) {
+        AUTO_JSON json_t *free_ones = json_object();
+        AUTO_JSON json_t *left = json_array();
+        size_t index;
+        json_t *finding;
+        json_array_foreach (old, index, finding) {
+            AUTO_FREE char *key = key_of(finding, closeness);
+            if (!json_object_get(free_ones, key))
+                json_object_set_new(free_ones, key, json_array());
+            if (!paired[index])
+                json_array_append_new(json_object_get(free_ones, key), json_integer((json_int_t)index));
+        }
+        json_array_foreach (findings, index, finding) {
+            AUTO_FREE char *key = key_of(finding, closeness);
+            json_t *same = json_object_get(free_ones, key);
+            if (!json_array_size(same)) {
+                json_array_append(left, finding);
+                continue;
+            }
+            paired[json_integer_value(json_array_get(same, json_array_size(same) - 1))] = true;
+            json_array_remove(same, json_array_size(same) - 1);
+        }
+        json_array_clear(findings);
+        json_array_extend(findings, left);
+    }
+}

@@ -1,0 +1,12 @@
+/* The data-flow engine's one entry. engine.h says how it works. */
+#pragma once
+
+#include "scan/code/program.h"
+#include "scan/rules.h"
+
+/* The least stack that a thread needs for it. */
+#define ANALYSIS_STACK (128 * MIB)
+
+/* Reports the faults in `file`, and those in other files that its data reaches. `contracts` gets, under the name of
+ * each function and variable, a text that changes whenever its users' findings could. */
+int code_analyse(const Program *program, const Rules *rules, const CodeFile *file, json_t *findings, json_t *contracts);

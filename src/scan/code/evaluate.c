@@ -1,0 +1,208 @@
+/* Expressions, and the constants that they make. */
+#include "scan/code/engine.h"
+
+#define MAX_MEMORY (2 * GIB)
+
+static const Value *value_of_truth(bool truth) {
+    return value_word(truth ? "true" : "false");
+}
+
+static bool is_constant(const Value *value) {
+    return value->exact && value->text && value->kind != VALUE_LIST;
+}
+
+const Value *compare(const Value *left, const Value *right) {
+    if (is_constant(left) && is_constant(right) && (left->kind == right->kind || is_null(left) || is_null(right)))
+        return value_of_truth(left->kind == right->kind && equal(left->text, right->text));
+    const Value *constant = is_constant(right) ? right : left, *other = constant == right ? left : right;
+    /* "commonpath([base, path]) == base" is a check, whatever the base. */
+    if (!is_constant(constant) || (constant->kind == VALUE_TEXT && other->if_true))
+        return VALUE(.if_true = left->if_true ? left->if_true : right->if_true);
+    if (constant->kind != VALUE_WORD && !other->if_true && !other->if_false)
+        return VALUE(.if_true = facts_about(other, ALL_RULES));
+    /* Of a check's result: "found == null", "index == -1". */
+    bool same = constant->kind == VALUE_WORD ? value_truth(constant) : !equal(constant->text, "-1");
+    return VALUE(.if_true = same ? other->if_true : other->if_false, .if_false = same ? other->if_false : other->if_true);
+}
+
+static const Value *negate(const Value *value) {
+    int truth = value_truth(value);
+    return truth >= 0 ? value_of_truth(!truth) : VALUE(.if_true = value->if_false, .if_false = value->if_true);
+}
+
+static const Value *calculate(const char *sign, int64_t left, int64_t right) {
+    if (*sign == '<' || *sign == '>')
+        return sign[1] && sign[1] != '=' ? &unknown_value : value_of_truth(left == right ? sign[1] == '=' : (left < right) == (*sign == '<'));
+    if (sign[1] || llabs(left / 2) > INT32_MAX / 2 || llabs(right / 2) > INT32_MAX / 2)
+        return &unknown_value;
+    bool divides = right > 0 && left >= 0;
+    return *sign == '+'                                     ? value_number(left + right)
+           : *sign == '-'                                   ? value_number(left - right)
+           : *sign == '*'                                   ? value_number(left * right)
+           : *sign == '%' && divides                        ? value_number(left % right)
+           : *sign == '/' && divides && (language() >= LANGUAGE_JAVA || left % right == 0) ? value_number(left / right)
+                                                            : &unknown_value;
+}
+
+const Value *operate(const char *sign, const Value *left, const Value *right) {
+    int64_t first, second;
+    if (starts_with(sign, "==") || starts_with(sign, "!="))
+        return *sign == '=' ? compare(left, right) : negate(compare(left, right));
+    if (is_number(left, &first) && is_number(right, &second))
+        return calculate(sign, first, second);
+    if (equal(sign, "+") && left->kind == VALUE_LIST) {
+        for (unsigned i = 0; i < right->count; i++)
+            left = value_with_item(left, NULL, right->items[i].value);
+        return right->exact ? left : value_with_item(left, "-1000", value_tainted(right->own));
+    }
+    if (equal(sign, "+"))
+        return value_concat(left, right);
+    if (language() == LANGUAGE_PYTHON && equal(sign, "%"))
+        return value_format(left, right, '%');
+    if (language() == LANGUAGE_PYTHON && equal(sign, "/"))
+        return value_named(value_concat(value_concat(left, value_text("/")), right), left->name);
+    /* "index >= 0", "index > -1" and "index < 0", of a search. */
+    if ((*sign == '<' || *sign == '>') && is_number(right, &second) && second == -(equal(sign, ">") || equal(sign, "<=")))
+        return *sign == '>' ? VALUE(.if_true = left->if_true, .if_false = left->if_false) : negate(VALUE(.if_true = left->if_true, .if_false = left->if_false));
+    bool keeps_data = equal(sign, "||") || equal(sign, "??") || (language() == LANGUAGE_PYTHON && (equal(sign, "*") || equal(sign, "|")));
+    return keeps_data ? value_merge(value_merge(left, right), &unknown_value) : &unknown_value;
+}
+
+static const Value *run_binary(const Node *node) {
+    static const char *const logic[] = {"&&", "||", "??", "and", "or"};
+    for (size_t i = 0; i < COUNT_OF(logic); i++)
+        if (equal(node->text, logic[i]))
+            return run_logic(node);
+    const Value *left = evaluate(node->child);
+    return operate(node->text, left, evaluate(node_child(node, 1)));
+}
+
+static const Value *run_unary(const Node *node) {
+    const Value *operand = evaluate(node_child(node, 0));
+    return equal(node->text, "!") ? negate(operand) : equal(node->text, "-") ? operate("-", value_number(0), operand) : &unknown_value;
+}
+
+const Value *index_into(const Value *container, const Value *key, const Node *at) {
+    int64_t index;
+    if (container->kind == VALUE_TEXT && container->exact && is_number(key, &index) && index >= 0 && (size_t)index < strlen(container->text))
+        return value_text(arena_text(&engine.arena, container->text + index, 1));
+    if (is_constant(key) && container->kind != VALUE_TEXT)
+        return member_of(container, key->text, at, false);
+    Value element = *value_element(container);
+    /* A key that is found in a table of the program's own is one of the table's. */
+    element.if_true = taints_are_foreign(container->all) ? NULL : facts_about(key, ALL_RULES);
+    element.if_false = NULL;
+    element.truthy = false;
+    return value_of(element);
+}
+
+static const Value *run_list(const Node *node) {
+    const Value *list = VALUE(VALUE_LIST, !(node->flags & FLAG_CONTINUES));
+    FOR_NODES (item, node->child)
+        list = item->kind == NODE_SPREAD ? operate("+", list, evaluate(item)) : value_with_item(list, NULL, evaluate(item));
+    return list;
+}
+
+static const Value *run_record(const Node *node) {
+    const Value *record = value_typed(VALUE(VALUE_RECORD), evaluate(node->child));
+    FOR_NODES (pair, node->child->next) {
+        const Value *key = evaluate(pair->kind == NODE_PAIR ? pair->child : pair);
+        if (pair->kind != NODE_PAIR) {
+            for (unsigned i = 0; i < key->count; i++)
+                record = value_with_item(record, key->items[i].key, key->items[i].value);
+            record = value_with_taints(record, key->own);
+            continue;
+        }
+        const Value *value = evaluate(node_child(pair, 1));
+        if (is_constant(key))
+            check_setting(record, key->text, value, pair);
+        record = value_with_taints(value_with_item(record, is_constant(key) ? key->text : NULL, value), key->all);
+    }
+    return record;
+}
+
+static const Value *run_parts(const Node *node) {
+    const Value *whole = node->kind == NODE_CONCAT ? value_text("") : &unknown_value;
+    FOR_NODES (part, node->child) {
+        const Value *value = evaluate(part);
+        whole = node->kind == NODE_CONCAT ? value_concat(whole, value) : value_with_taints(whole, value->all);
+        /* What it is part of is not understood, so it may well go on. */
+        engine.frame->dead &= node->kind == NODE_CONCAT;
+    }
+    return whole;
+}
+
+static const Value *read_literal(const Node *node) {
+    Value value = *value_text(node->text);
+    value.literal = *node->text ? site_of(node) : value.literal;
+    return value_of(value);
+}
+
+size_t stack_used(void) {
+    return (size_t)(engine.stack - (const char *)__builtin_frame_address(0));
+}
+
+static const Value *dispatch(const Node *node) {
+    const Node *first = node_child(node, 0);
+    const Value *value;
+    switch (node->kind) {
+    case NODE_NOTHING:
+    case NODE_IMPORT_ALL:
+        return &unknown_value;
+    case NODE_TEXT:
+        return read_literal(node);
+    case NODE_NUMBER:
+        return strspn(node->text, "0123456789") == strlen(node->text) && strlen(node->text) < 18 && (*node->text != '0' || !node->text[1])
+                   ? VALUE(VALUE_NUMBER, true, .text = node->text) : &unknown_value;
+    case NODE_WORD:
+        return value_word(node->text);
+    case NODE_NAME:
+        return read_name(node, false);
+    case NODE_MEMBER:
+        return member_of(evaluate(first), node->text, node, false);
+    case NODE_INDEX:
+        value = evaluate(first);
+        return index_into(value, evaluate(node_child(node, 1)), node);
+    case NODE_ELEMENT:
+        return value_element(evaluate(first));
+    case NODE_CALL:
+        return run_call(node);
+    case NODE_SPREAD:
+        return evaluate(first);
+    case NODE_BINARY:
+        return run_binary(node);
+    case NODE_UNARY:
+        return run_unary(node);
+    case NODE_LIST:
+        return run_list(node);
+    case NODE_RECORD:
+        return run_record(node);
+    case NODE_TYPED:
+        value = evaluate(first);
+        return value_typed(value, evaluate(node_child(node, 1)));
+    case NODE_IMPORT:
+        return import_module(node);
+    case NODE_ASSIGN:
+    case NODE_OUTER:
+        return run_assignment(node);
+    case NODE_FUNCTION:
+        return define_function(node);
+    case NODE_CLASS:
+        return define_class(node);
+    case NODE_CONCAT:
+    case NODE_MIX:
+    case NODE_PAIR:
+    case NODE_DEFAULT:
+    case NODE_CASE:
+    case NODE_PARAMETER:
+        return run_parts(node);
+    default:
+        return run_control(node);
+    }
+}
+
+const Value *evaluate(const Node *node) {
+    if (--engine.fuel < 0 || engine.arena.total > MAX_MEMORY || stack_used() > ANALYSIS_STACK / 4 * 3)
+        engine.problem = "following its data takes far more than its size explains";
+    return engine.problem ? &unknown_value : value_settled(dispatch(node), engine.frame->facts);
+}

@@ -1,0 +1,216 @@
+#include "scan/code/lower.h"
+
+static Node *lower_string(Lowerer *lowerer, const Syntax *syntax) {
+    Chain parts = {0};
+    bool raw = strpbrk(text_of(lowerer, syntax->child), "rR");
+    FOR_CHILDREN (child, syntax)
+        if (syntax_is(child, "string_content"))
+            chain_add(&parts, text_between(lowerer, child->start, child->end, raw));
+        else if (syntax_is(child, "interpolation"))
+            chain_add(&parts, lower_part(lowerer, child, "expression"));
+    if (!parts.first)
+        return LEAF(NODE_TEXT, syntax, "");
+    return syntax_child(syntax, "interpolation") ? MAKE(NODE_CONCAT, syntax, "", parts.first) : parts.first;
+}
+
+static Node *lower_call(Lowerer *lowerer, const Syntax *syntax) {
+    const Syntax *arguments = syntax_child(syntax, "arguments");
+    return MAKE(NODE_CALL, syntax, "", PART("function"),
+                syntax_is(arguments, "argument_list") ? lower_all(lowerer, arguments, NULL) : lower(lowerer, arguments));
+}
+
+static Node *lower_keyword(Lowerer *lowerer, const Syntax *syntax) {
+    const Syntax *name = syntax_child(syntax, "name");
+    return MAKE(NODE_PAIR, syntax, "", LEAF(NODE_TEXT, name, text_of(lowerer, name)), PART("value"));
+}
+
+static Node *lower_comparison(Lowerer *lowerer, const Syntax *syntax) {
+    const Syntax *sign = syntax_child(syntax, "operators");
+    const char *type = sign && !syntax_nth(syntax, 2) ? sign->type : "<>";
+    if (!ends_with(type, "in"))
+        return MAKE(NODE_BINARY, syntax, equal(type, "is") ? "==" : equal(type, "is not") ? "!=" : type, PART("0"),
+                    MAKE(NODE_BLOCK, syntax, "", syntax->child && syntax->child->next ? lower_all(lowerer, &(Syntax){.child = syntax->child->next}, NULL) : NULL));
+    Node *call = MAKE(NODE_CALL, syntax, "", MAKE(NODE_MEMBER, syntax, "contains", PART("1")), PART("0"));
+    return equal(type, "in") ? call : MAKE(NODE_UNARY, syntax, "!", call);
+}
+
+static Node *lower_not(Lowerer *lowerer, const Syntax *syntax) {
+    return MAKE(NODE_UNARY, syntax, "!", PART("argument"));
+}
+
+static Node *lower_assert(Lowerer *lowerer, const Syntax *syntax) {
+    return MAKE(NODE_IF, syntax, "", PART("0"), NOTHING, MAKE(NODE_THROW, syntax, "", PART("1")));
+}
+
+static Node *lower_assignment(Lowerer *lowerer, const Syntax *syntax) {
+    return flagged(MAKE(NODE_ASSIGN, syntax, "", PART("left"), PART("right"),
+                        syntax_child(syntax, "right") ? NULL : PART("type")), FLAG_DECLARES);
+}
+
+static Node *lower_if(Lowerer *lowerer, const Syntax *syntax) {
+    Node *first = MAKE(NODE_IF, syntax, "", PART("condition"), PART("consequence")), *last = first;
+    unsigned depth = 0;
+    FOR_CHILDREN (child, syntax) {
+        if (!equal(child->field, "alternative"))
+            continue;
+        Node *next = syntax_is(child, "elif_clause") ? lower_if(lowerer, child) : lower_part(lowerer, child, "body");
+        /* Python's chains are flat, so the limit on nesting has not seen them. */
+        if (++depth % 256 == 0) {
+            last = next;
+            first = MAKE(NODE_BLOCK, syntax, "", first, MAKE(NODE_LABEL, child, "", next));
+        } else if (last->kind == NODE_IF) {
+            last = last->child->next->next = next;
+        }
+    }
+    return first;
+}
+
+static Node *lower_for(Lowerer *lowerer, const Syntax *syntax) {
+    return MAKE(NODE_BLOCK, syntax, "", for_each(lowerer, syntax, PART("left"), PART("right"), NULL, PART("body")), PART("alternative"));
+}
+
+static Node *lower_while(Lowerer *lowerer, const Syntax *syntax) {
+    return MAKE(NODE_BLOCK, syntax, "", MAKE(NODE_LOOP, syntax, "", PART("condition"), PART("body")), PART("alternative"));
+}
+
+static Node *lower_comprehension(Lowerer *lowerer, const Syntax *syntax) {
+    Chain steps = {0}, conditions = {0};
+    FOR_CHILDREN (child, syntax) {
+        if (syntax_is(child, "if_clause") && !conditions.first)
+            chain_add(&conditions, lower_part(lowerer, child, "0"));
+        else if (syntax_is(child, "if_clause"))
+            chain_add(&steps, lower_part(lowerer, child, "0"));
+        if (syntax_is(child, "for_in_clause"))
+            chain_add(&steps, flagged(MAKE(NODE_ASSIGN, child, "", lower_part(lowerer, child, "left"),
+                                           MAKE(NODE_ELEMENT, child, "", lower_part(lowerer, child, "right"))), FLAG_DECLARES));
+    }
+    Node *items = flagged(MAKE(NODE_LIST, syntax, "", PART("body")), FLAG_CONTINUES);
+    return flagged(MAKE(NODE_BLOCK, syntax, "", steps.first,
+                        conditions.first ? MAKE(NODE_IF, syntax, "", conditions.first, items) : items), FLAG_SCOPED);
+}
+
+static Node *lower_try(Lowerer *lowerer, const Syntax *syntax) {
+    return MAKE(NODE_TRY, syntax, "", MAKE(NODE_BLOCK, syntax, "", PART("body"), PART("else_clause")),
+                PART("finally_clause"), lower_all(lowerer, syntax, "except_clause"));
+}
+
+static void add_labels(Lowerer *lowerer, const Syntax *pattern, Chain *labels) {
+    FOR_CHILDREN (child, pattern)
+        if (syntax_is(child, "union_pattern") || syntax_is(child, "case_pattern"))
+            add_labels(lowerer, child, labels);
+        else if (child->named && !equal(child->field, "consequence"))
+            chain_add(labels, lower(lowerer, child));
+}
+
+static Node *lower_case(Lowerer *lowerer, const Syntax *syntax) {
+    Chain labels = {0};
+    add_labels(lowerer, syntax, &labels);
+    return MAKE(NODE_CASE, syntax, "", MAKE(NODE_LIST, syntax, "", labels.first), PART("consequence"));
+}
+
+/* FastAPI says where a parameter comes from in its default, or in Annotated[type, marks...]. */
+static Node *lower_parameter(Lowerer *lowerer, const Syntax *syntax) {
+    const Syntax *name = syntax;
+    bool rest = false;
+    for (; name && name->child; name = syntax_nth(name, 0))
+        rest |= ends_with(name->type, "splat_pattern");
+    Node *type = PART("type"), *value = PART("value"), *marks = NULL;
+    if (type->kind == NODE_MIX && type->child && equal(type->child->text, "Annotated") && type->child->next &&
+        type->child->next->child) {
+        type = type->child->next->child;
+        marks = TAKE(type->next);
+    }
+    Node *fallback = value->kind == NODE_CALL ? NULL : TAKE(value);
+    return flagged(MAKE(NODE_PARAMETER, syntax, "", lower(lowerer, name), type, fallback ? fallback : NOTHING,
+                        MAKE(NODE_LIST, syntax, "", marks, value)), rest ? FLAG_REST : 0);
+}
+
+static Node *lower_function(Lowerer *lowerer, const Syntax *syntax, Node *marks) {
+    Chain parameters = {0};
+    bool is_static = false;
+    FOR_CHILDREN (child, syntax_child(syntax, "parameters"))
+        if (child->named && !ends_with(child->type, "separator"))
+            chain_add(&parameters, lower_parameter(lowerer, child));
+    FOR_NODES (mark, marks)
+        is_static |= equal(mark->text, "staticmethod");
+    const char *name = text_of(lowerer, syntax_child(syntax, "name"));
+    Node *body = *name ? PART("body") : MAKE(NODE_RETURN, syntax, "", PART("body"));
+    return flagged(MAKE(NODE_FUNCTION, syntax, name, MAKE(NODE_LIST, syntax, "", parameters.first),
+                        MAKE(NODE_LIST, syntax, "", marks), body), FLAG_ARROW | (is_static ? FLAG_STATIC : 0));
+}
+
+static Node *lower_lambda(Lowerer *lowerer, const Syntax *syntax) {
+    return lower_function(lowerer, syntax, NULL);
+}
+
+static Node *lower_definition(Lowerer *lowerer, const Syntax *whole) {
+    const Syntax *syntax = syntax_is(whole, "decorated_definition") ? syntax_child(whole, "definition") : whole;
+    const char *name = text_of(lowerer, syntax_child(syntax, "name"));
+    return declare(lowerer, whole, name,
+                   syntax_is(syntax, "class_definition")
+                       ? MAKE(NODE_CLASS, syntax, name, MAKE(NODE_LIST, syntax, "", lower_all(lowerer, syntax_child(syntax, "superclasses"), NULL)), PART("body"))
+                       : lower_function(lowerer, syntax, lower_all(lowerer, whole, "decorator")));
+}
+
+static Node *lower_import(Lowerer *lowerer, const Syntax *syntax) {
+    const char *module = text_of(lowerer, syntax_child(syntax, "module_name"));
+    Chain bindings = {0};
+    if (syntax_child(syntax, "wildcard_import"))
+        return MAKE(NODE_IMPORT_ALL, syntax, "", LEAF(NODE_IMPORT, syntax, module));
+    FOR_CHILDREN (child, syntax) {
+        if (!equal(child->field, "name"))
+            continue;
+        const Syntax *alias = syntax_child(child, "alias");
+        const char *name = text_of(lowerer, alias ? syntax_child(child, "name") : syntax_nth(child, 0));
+        Node *value = *module ? MAKE(NODE_MEMBER, child, name, LEAF(NODE_IMPORT, child, module)) : LEAF(NODE_IMPORT, child, name);
+        chain_add(&bindings, declare(lowerer, child, alias ? text_of(lowerer, alias) : name, value));
+    }
+    return MAKE(NODE_BLOCK, syntax, "", bindings.first);
+}
+
+const Row python_rows[] = {
+    {"identifier", NODE_NAME, {"="}},
+    {"integer float", NODE_NUMBER, {"="}},
+    {"true false none", .lower = lower_word},
+    {"string", .lower = lower_string},
+    {"concatenated_string", NODE_CONCAT, {"*"}},
+    {"attribute", NODE_MEMBER, {"object", "=attribute"}},
+    {"subscript", NODE_INDEX, {"value", "subscript"}},
+    {"slice", NODE_UNARY, {"0"}},
+    {"call", .lower = lower_call},
+    {"keyword_argument", .lower = lower_keyword},
+    {"pair", NODE_PAIR, {"key", "value"}},
+    {"list_splat dictionary_splat list_splat_pattern", NODE_SPREAD, {"0"}},
+    {"list tuple set expression_list pattern_list tuple_pattern list_pattern", NODE_LIST, {"*"}},
+    {"dictionary", NODE_RECORD, {"none", "*"}},
+    {"list_comprehension set_comprehension dictionary_comprehension generator_expression", .lower = lower_comprehension},
+    {"binary_operator boolean_operator", NODE_BINARY, {"left", "right", "=operator"}},
+    {"comparison_operator", .lower = lower_comparison},
+    {"not_operator", .lower = lower_not},
+    {"unary_operator", NODE_UNARY, {"argument", "=operator"}},
+    {"conditional_expression", NODE_IF, {"1", "0", "2"}},
+    {"parenthesized_expression await type decorator as_pattern_target", SAME_AS, {"0"}},
+    {"assignment", .lower = lower_assignment},
+    {"augmented_assignment", NODE_ASSIGN, {"left", "right", "=operator"}},
+    {"named_expression", NODE_ASSIGN, {"name", "value"}, FLAG_HOISTED},
+    {"as_pattern", NODE_ASSIGN, {"alias", "0"}, FLAG_DECLARES},
+    {"global_statement nonlocal_statement", NODE_OUTER, {"*"}},
+    {"block expression_statement with_statement with_clause with_item else_clause except_clause finally_clause ERROR", NODE_BLOCK, {"*"}},
+    {"if_statement", .lower = lower_if},
+    {"assert_statement", .lower = lower_assert},
+    {"for_statement", .lower = lower_for},
+    {"while_statement", .lower = lower_while},
+    {"try_statement", .lower = lower_try},
+    {"match_statement", NODE_SWITCH, {"subject", "body*"}},
+    {"case_clause", .lower = lower_case},
+    {"return_statement", NODE_RETURN, {"0"}},
+    {"yield", NODE_RETURN, {"0"}, FLAG_CONTINUES},
+    {"raise_statement", NODE_THROW, {"0"}},
+    {"break_statement", NODE_BREAK},
+    {"continue_statement", NODE_CONTINUE},
+    {"lambda", .lower = lower_lambda},
+    {"function_definition class_definition decorated_definition", .lower = lower_definition},
+    {"import_statement import_from_statement", .lower = lower_import},
+    {"dotted_name future_import_statement", NODE_NOTHING},
+    {0},
+};

@@ -1,0 +1,235 @@
+/* JavaScript and TypeScript. What a module exports are its names, and one more: "exports", or "default". */
+#include "scan/code/lower.h"
+
+static Node *lower_template(Lowerer *lowerer, const Syntax *syntax) {
+    Chain parts = {0};
+    uint32_t start = syntax->start + 1;
+    FOR_CHILDREN (child, syntax) {
+        if (!syntax_is(child, "template_substitution"))
+            continue;
+        chain_add(&parts, text_between(lowerer, start, child->start, false));
+        chain_add(&parts, lower_part(lowerer, child, "0"));
+        start = child->end;
+    }
+    Node *rest = text_between(lowerer, smaller(start, syntax->end) == start ? start : syntax->end, syntax->end - (syntax->end > 0), false);
+    return parts.first ? MAKE(NODE_CONCAT, syntax, "", parts.first, rest) : rest;
+}
+
+static Node *lower_regex(Lowerer *lowerer, const Syntax *syntax) {
+    const Syntax *pattern = syntax_child(syntax, "pattern");
+    return pattern ? text_between(lowerer, pattern->start, pattern->end, true) : NOTHING;
+}
+
+static Node *lower_member(Lowerer *lowerer, const Syntax *syntax) {
+    Node *object = PART("0");
+    const Syntax *key = syntax_child(syntax, "property");
+    const char *name = text_of(lowerer, key ? key : syntax_child(syntax, "name"));
+    return object->kind == NODE_NAME && equal(object->text, "module") && equal(name, "exports")
+               ? LEAF(NODE_NAME, syntax, name)
+               : MAKE(NODE_MEMBER, syntax, name, object);
+}
+
+/* A template's tag gets the parts one by one, which is how sql`...` makes parameters of them. */
+static Node *lower_call(Lowerer *lowerer, const Syntax *syntax) {
+    const Syntax *function = syntax_nth(syntax, 0), *list = syntax_child(syntax, "arguments");
+    Node *callee = lower(lowerer, function);
+    if (syntax_is(list, "template_string"))
+        return MAKE(NODE_CALL, syntax, "", MAKE(NODE_MEMBER, syntax, "`", callee), lower(lowerer, list));
+    Node *arguments = lower_all(lowerer, list, NULL);
+    if (arguments && arguments->kind == NODE_TEXT &&
+        (syntax_is(function, "import") || (callee->kind == NODE_NAME && equal(callee->text, "require"))))
+        return LEAF(NODE_IMPORT, syntax, arguments->text);
+    return MAKE(NODE_CALL, syntax, "", callee, arguments);
+}
+
+static Node *key_of(Lowerer *lowerer, const Syntax *key) {
+    return key && ends_with(key->type, "property_identifier") ? LEAF(NODE_TEXT, key, text_of(lowerer, key)) : lower(lowerer, key);
+}
+
+static Node *lower_pair(Lowerer *lowerer, const Syntax *syntax) {
+    return MAKE(NODE_PAIR, syntax, "", key_of(lowerer, syntax_child(syntax, "key")), PART("value"));
+}
+
+static Node *lower_shorthand(Lowerer *lowerer, const Syntax *syntax) {
+    const Syntax *left = syntax->child ? syntax_child(syntax, "left") : NULL;
+    const char *name = text_of(lowerer, left ? left : syntax);
+    Node *value = LEAF(NODE_NAME, syntax, name);
+    return MAKE(NODE_PAIR, syntax, "", LEAF(NODE_TEXT, syntax, name),
+                left ? MAKE(NODE_DEFAULT, syntax, "", value, PART("right")) : value);
+}
+
+static Node *lower_declaration(Lowerer *lowerer, const Syntax *syntax) {
+    Node *block = MAKE(NODE_BLOCK, syntax, "", lower_all(lowerer, syntax, NULL));
+    for (Node *each = block->child; each; each = each->next)
+        flagged(each, syntax_is(syntax, "variable_declaration") ? FLAG_HOISTED : FLAG_DECLARES);
+    return block;
+}
+
+static Node *lower_for(Lowerer *lowerer, const Syntax *syntax) {
+    if (syntax_is(syntax, "for_in_statement"))
+        return flagged(MAKE(NODE_BLOCK, syntax, "", for_each(lowerer, syntax, PART("left"), PART("right"), NULL, PART("body"))), FLAG_SCOPED);
+    return for_steps(lowerer, syntax, PART("initializer"), PART("condition"), PART("increment"), PART("body"));
+}
+
+static Node *lower_case(Lowerer *lowerer, const Syntax *syntax) {
+    return flagged(MAKE(NODE_CASE, syntax, "", MAKE(NODE_LIST, syntax, "", lower_all(lowerer, syntax, "value")),
+                        MAKE(NODE_BLOCK, syntax, "", lower_all(lowerer, syntax, "body"))), FLAG_CONTINUES);
+}
+
+static Node *lower_try(Lowerer *lowerer, const Syntax *syntax) {
+    return MAKE(NODE_TRY, syntax, "", PART("body"), PART("finalizer"), lower_all(lowerer, syntax, "handler"));
+}
+
+static Node *lower_parameter(Lowerer *lowerer, const Syntax *syntax) {
+    bool typed = ends_with(syntax->type, "_parameter"), has_default = syntax_is(syntax, "assignment_pattern");
+    Node *target = typed ? PART("pattern") : has_default ? PART("left") : lower(lowerer, syntax);
+    return flagged(MAKE(NODE_PARAMETER, syntax, "", target->kind == NODE_SPREAD ? target->child : target,
+                        typed ? PART("type") : NOTHING, typed ? PART("value") : has_default ? PART("right") : NOTHING,
+                        MAKE(NODE_LIST, syntax, "", lower_all(lowerer, syntax, "decorator"))),
+                   target->kind == NODE_SPREAD ? FLAG_REST : 0);
+}
+
+static Node *lower_function(Lowerer *lowerer, const Syntax *syntax) {
+    Chain parameters = {0}, fields = {0};
+    const Syntax *only = syntax_child(syntax, "parameter"), *body = syntax_child(syntax, "body");
+    if (only)
+        chain_add(&parameters, lower_parameter(lowerer, only));
+    FOR_CHILDREN (child, syntax_child(syntax, "parameters")) {
+        if (!child->named)
+            continue;
+        chain_add(&parameters, lower_parameter(lowerer, child));
+        const char *name = parameters.last->child->text;
+        if (syntax_child(child, "accessibility_modifier") || syntax_child(child, "readonly"))
+            chain_add(&fields, MAKE(NODE_ASSIGN, child, "", MAKE(NODE_MEMBER, child, name, LEAF(NODE_NAME, child, "this")),
+                                    LEAF(NODE_NAME, child, name)));
+    }
+    Node *code = syntax_is(body, "statement_block") ? lower(lowerer, body) : MAKE(NODE_RETURN, body, "", lower(lowerer, body));
+    return flagged(MAKE(NODE_FUNCTION, syntax, text_of(lowerer, syntax_child(syntax, "name")),
+                        MAKE(NODE_LIST, syntax, "", parameters.first), LEAF(NODE_LIST, syntax, ""),
+                        MAKE(NODE_BLOCK, body, "", fields.first, code)),
+                   (syntax_is(syntax, "arrow_function") ? FLAG_ARROW : 0) | (syntax_child(syntax, "static") ? FLAG_STATIC : 0));
+}
+
+static Node *lower_method(Lowerer *lowerer, const Syntax *syntax) {
+    return MAKE(NODE_PAIR, syntax, "", key_of(lowerer, syntax_child(syntax, "name")), lower_function(lowerer, syntax));
+}
+
+static Node *lower_class(Lowerer *lowerer, const Syntax *syntax) {
+    const Syntax *heritage = syntax_child(syntax, "class_heritage"), *clause = syntax_child(heritage, "extends_clause");
+    Chain members = {0};
+    FOR_CHILDREN (child, syntax_child(syntax, "body")) {
+        const Syntax *key = syntax_child(child, "name");
+        Node *name = LEAF(NODE_NAME, child, text_of(lowerer, key ? key : syntax_child(child, "property")));
+        if (syntax_is(child, "method_definition"))
+            chain_add(&members, declare(lowerer, child, name->text, lower_function(lowerer, child)));
+        else if (ends_with(child->type, "field_definition"))
+            chain_add(&members, flagged(MAKE(NODE_ASSIGN, child, "", name, lower_part(lowerer, child, "value"), lower_part(lowerer, child, "type")), FLAG_DECLARES));
+        else if (!syntax_is(child, "decorator"))
+            chain_add(&members, lower(lowerer, child));
+    }
+    return MAKE(NODE_CLASS, syntax, text_of(lowerer, syntax_child(syntax, "name")),
+                MAKE(NODE_LIST, syntax, "", heritage ? lower_part(lowerer, clause ? clause : heritage, "0") : NULL),
+                MAKE(NODE_BLOCK, syntax, "", members.first));
+}
+
+static Node *lower_definition(Lowerer *lowerer, const Syntax *syntax) {
+    Node *value = strstr(syntax->type, "class") ? lower_class(lowerer, syntax) : lower_function(lowerer, syntax);
+    return declare(lowerer, syntax, value->text, value);
+}
+
+/* `module` is NULL where they rename this file's own. */
+static void add_specifiers(Lowerer *lowerer, const Syntax *list, const char *module, Chain *bindings) {
+    FOR_CHILDREN (child, list) {
+        const Syntax *alias = syntax_child(child, "alias");
+        const char *name = text_of(lowerer, syntax_child(child, "name"));
+        if (*name && (module || alias))
+            chain_add(bindings, declare(lowerer, child, alias ? text_of(lowerer, alias) : name,
+                                        !module ? LEAF(NODE_NAME, child, name)
+                                        : equal(name, "default") ? flagged(LEAF(NODE_IMPORT, child, module), FLAG_DEFAULT)
+                                                : MAKE(NODE_MEMBER, child, name, LEAF(NODE_IMPORT, child, module))));
+    }
+}
+
+static Node *lower_import(Lowerer *lowerer, const Syntax *syntax) {
+    const Syntax *old_style = syntax_child(syntax, "import_require_clause");
+    const char *module = lower_part(lowerer, old_style ? old_style : syntax, "source")->text;
+    Chain bindings = {0};
+    FOR_CHILDREN (child, old_style ? old_style : syntax_child(syntax, "import_clause"))
+        if (syntax_is(child, "identifier"))
+            chain_add(&bindings, declare(lowerer, child, text_of(lowerer, child), flagged(LEAF(NODE_IMPORT, child, module), FLAG_DEFAULT)));
+        else if (syntax_is(child, "namespace_import"))
+            chain_add(&bindings, declare(lowerer, child, text_of(lowerer, syntax_nth(child, 0)), LEAF(NODE_IMPORT, child, module)));
+        else if (syntax_is(child, "named_imports"))
+            add_specifiers(lowerer, child, module, &bindings);
+    return MAKE(NODE_BLOCK, syntax, "", bindings.first);
+}
+
+static Node *lower_export(Lowerer *lowerer, const Syntax *syntax) {
+    const char *module = syntax_child(syntax, "source") ? PART("source")->text : NULL;
+    const Syntax *clause = syntax_child(syntax, "export_clause");
+    Chain bindings = {0};
+    if (syntax_child(syntax, "declaration")) {
+        chain_add(&bindings, PART("declaration"));
+        if (syntax_child(syntax, "default"))
+            chain_add(&bindings, declare(lowerer, syntax, "default", LEAF(NODE_NAME, syntax, node_child(bindings.first, 0)->text)));
+    } else if (clause) {
+        add_specifiers(lowerer, clause, module, &bindings);
+    } else {
+        chain_add(&bindings, module ? MAKE(NODE_IMPORT_ALL, syntax, "", LEAF(NODE_IMPORT, syntax, module))
+                                    : declare(lowerer, syntax, "default", PART(syntax_child(syntax, "value") ? "value" : "0")));
+    }
+    return MAKE(NODE_BLOCK, syntax, "", bindings.first);
+}
+
+const Row script_rows[] = {
+    {"identifier this super type_identifier predefined_type", NODE_NAME, {"="}},
+    {"number", NODE_NUMBER, {"="}},
+    {"true false null undefined", .lower = lower_word},
+    {"string", .lower = lower_quoted},
+    {"template_string", .lower = lower_template},
+    {"regex", .lower = lower_regex},
+    {"member_expression nested_type_identifier", .lower = lower_member},
+    {"subscript_expression", NODE_INDEX, {"object", "index"}},
+    {"call_expression new_expression", .lower = lower_call},
+    {"pair pair_pattern", .lower = lower_pair},
+    {"shorthand_property_identifier shorthand_property_identifier_pattern object_assignment_pattern", .lower = lower_shorthand},
+    {"assignment_pattern", NODE_DEFAULT, {"left", "right"}},
+    {"spread_element rest_pattern", NODE_SPREAD, {"0"}},
+    {"array array_pattern", NODE_LIST, {"*"}},
+    {"object object_pattern", NODE_RECORD, {"none", "*"}},
+    {"binary_expression", NODE_BINARY, {"left", "right", "=operator"}},
+    {"unary_expression", NODE_UNARY, {"argument", "=operator"}},
+    {"update_expression", .lower = lower_update},
+    {"ternary_expression if_statement", NODE_IF, {"condition", "consequence", "alternative"}},
+    {"parenthesized_expression await_expression as_expression satisfies_expression non_null_expression decorator "
+     "type_annotation generic_type else_clause computed_property_name expression_statement", SAME_AS, {"0"}},
+    {"type_assertion", SAME_AS, {"1"}},
+    {"assignment_expression", NODE_ASSIGN, {"left", "right"}},
+    {"augmented_assignment_expression", NODE_ASSIGN, {"left", "right", "=operator"}},
+    {"variable_declarator", NODE_ASSIGN, {"name", "value", "type"}},
+    {"lexical_declaration variable_declaration", .lower = lower_declaration},
+    {"statement_block", NODE_BLOCK, {"*"}, FLAG_SCOPED},
+    {"sequence_expression ERROR", NODE_BLOCK, {"*"}},
+    {"for_statement for_in_statement", .lower = lower_for},
+    {"while_statement", NODE_LOOP, {"condition", "body"}},
+    {"do_statement", .lower = lower_do},
+    {"switch_statement", NODE_SWITCH, {"value", "body*"}},
+    {"switch_case switch_default", .lower = lower_case},
+    {"try_statement", .lower = lower_try},
+    {"catch_clause finally_clause", SAME_AS, {"body"}},
+    {"labeled_statement", NODE_LABEL, {"body"}},
+    {"return_statement", NODE_RETURN, {"0"}},
+    {"yield_expression", NODE_RETURN, {"0"}, FLAG_CONTINUES},
+    {"throw_statement", NODE_THROW, {"0"}},
+    {"break_statement", NODE_BREAK},
+    {"continue_statement", NODE_CONTINUE},
+    {"function_expression generator_function arrow_function", .lower = lower_function},
+    {"method_definition", .lower = lower_method},
+    {"class", .lower = lower_class},
+    {"function_declaration generator_function_declaration class_declaration abstract_class_declaration", .lower = lower_definition},
+    {"import_statement", .lower = lower_import},
+    {"export_statement", .lower = lower_export},
+    {"interface_declaration type_alias_declaration ambient_declaration function_signature object_type union_type "
+     "function_type array_type type_arguments", NODE_NOTHING},
+    {0},
+};

@@ -1,0 +1,291 @@
+/* What a name or a member stands for: variables, modules and classes. */
+#include <ctype.h>
+
+#include "scan/code/engine.h"
+#include "scan/code/imports.h"
+
+/* Past these, another file counts as a library: data flows through its functions, and its sinks go unseen. */
+#define MAX_UNITS 200
+#define MAX_NAME 160
+
+Unit *unit_of(const CodeFile *file) {
+    void **slot = table_slot(&engine.arena, &engine.units, file->path);
+    if (!*slot) {
+        Unit *unit = *slot = NEW(Unit, file, .frame = NEW(Frame, 0), .started = arena_take(&engine.arena, file->statements.count));
+        unit->frame->home = unit->frame;
+        engine.fuel += (int64_t)file->source.text.length * FUEL_PER_BYTE;
+    }
+    return *slot;
+}
+
+static Unit *unit_at(const char *path) {
+    Unit *unit = path ? table_get(&engine.units, path) : NULL;
+    const CodeFile *file = !unit && path && *path && !ends_with(path, "/") && engine.units.count < MAX_UNITS ? program_file(engine.program, path) : NULL;
+    return file ? unit_of(file) : unit;
+}
+
+
+static const Value *run_in(Unit *unit, Environment *environment, const Node *node) {
+    Frame *outer = engine.frame, *frame = NEW(Frame, unit->frame, unit, .facts = unit->frame->facts);
+    Environment *outer_environment = engine.environment;
+    engine.frame = frame;
+    engine.environment = environment;
+    const Value *value = evaluate(node);
+    frame_end(frame);
+    unit->frame->facts = frame->facts;
+    engine.frame = outer;
+    engine.environment = outer_environment;
+    return value;
+}
+
+void unit_run(Unit *unit, const Statement *statement) {
+    if (unit->started[statement->number] || stack_used() > CALLS_STACK)
+        return;
+    unit->started[statement->number] = true;
+    run_in(unit, &unit->top, statement->node);
+}
+
+Cell *cell_declare(Environment *environment, const char *name) {
+    void **slot = table_slot(&engine.arena, &environment->cells, name);
+    bool is_top = !environment->parent;
+    if (!*slot)
+        *slot = NEW(Cell, .owner = environment->class ? environment->class->owner : is_top ? engine.frame->unit->frame : engine.frame->home,
+                    .shared = is_top || environment->class);
+    return *slot;
+}
+
+/* The target's statements run in their order, so there only a name that is still unknown is fetched early. */
+static Cell *unit_cell(Unit *unit, const char *name) {
+    Cell *cell = table_get(&unit->top.cells, name);
+    const List *binders = cell && unit == engine.target ? &(List){0} : table_list(&unit->file->binders, name);
+    if (!binders->count || table_get(&unit->forced, name))
+        return cell;
+    *table_slot(&engine.arena, &unit->forced, name) = unit;
+    FOR_EACH (const Statement, statement, binders)
+        unit_run(unit, statement);
+    return table_get(&unit->top.cells, name);
+}
+
+static Cell *cell_in(const char *path, const char *name) {
+    Unit *unit = unit_at(path);
+    return unit ? unit_cell(unit, name) : NULL;
+}
+
+/* In a Go package, or the class of that name in a Java package. */
+static Cell *package_cell(const char *folder, const char *name) {
+    if (language() == LANGUAGE_GO)
+        return cell_in(program_find_in_package(engine.program, arena_text(&engine.arena, folder, strlen(folder) - (*folder != 0)), name), name);
+    const char *path = language() == LANGUAGE_JAVA && isupper((uint8_t)*name) ? JOIN(folder, name, ".java") : NULL;
+    return path && tree_has(engine.program->tree, path) ? cell_in(path, name) : NULL;
+}
+
+/* `*library` gets the name of a module outside the tree that may have it. */
+static Cell *wildcard_cell(Unit *unit, const char *name, const char **library) {
+    Cell *cell = NULL;
+    if (unit->searching)
+        return NULL;
+    unit->searching = true;
+    FOR_EACH (const Node, import, &unit->file->wildcards) {
+        const Value *module = cell ? &unknown_value : run_in(unit, &unit->top, import);
+        cell = module->class ? class_cell(module->class, name) : module->path ? module_cell(module, name) : cell;
+        *library = module->name && !module->path && !*library ? module->name : *library;
+    }
+    unit->searching = false;
+    return cell;
+}
+
+static const char *java_package(const Value *module) {
+    Table *imports = &engine.frame->unit->imports;
+    const char *folder = table_get(imports, module->name);
+    if (!folder) {
+        folder = module_find(&engine.arena, engine.program->tree, engine.frame->unit->file, module->name);
+        *table_slot(&engine.arena, imports, module->name) = (void *)(folder = folder ? folder : "-");
+    }
+    return equal(folder, "-") ? NULL : folder;
+}
+
+Cell *module_cell(const Value *module, const char *name) {
+    if (language() == LANGUAGE_JAVA) {
+        const char *folder = isupper((uint8_t)*name) && module->name ? java_package(module) : NULL;
+        return folder ? package_cell(folder, name) : NULL;
+    }
+    if (!module->path || language() == LANGUAGE_GO)
+        return module->path ? package_cell(module->path, name) : NULL;
+    bool is_folder = !*module->path || ends_with(module->path, "/");
+    Unit *unit = unit_at(is_folder ? JOIN(module->path, "__init__.py", "") : module->path);
+    Cell *cell = unit ? unit_cell(unit, name) : NULL;
+    return cell || !unit ? cell : wildcard_cell(unit, name, &(const char *){NULL});
+}
+
+static Cell *find_in_file(const char *name) {
+    for (Environment *environment = engine.environment; environment->parent; environment = environment->parent) {
+        /* Only in Java does a method see its class's members by their bare names. */
+        Cell *cell = !environment->class || environment == engine.environment ? table_get(&environment->cells, name) : NULL;
+        if (cell || (environment->class && language() == LANGUAGE_JAVA && (cell = class_cell(environment->class, name))))
+            return cell;
+    }
+    return unit_cell(engine.frame->unit, name);
+}
+
+Cell *cell_find(const char *name) {
+    Cell *cell = find_in_file(name);
+    const Unit *unit = engine.frame->unit;
+    return cell || language() < LANGUAGE_JAVA ? cell : package_cell(folder_of(&engine.arena, unit->file->path), name);
+}
+
+static const char *method_key(const char *key) {
+    return language() == LANGUAGE_JAVA ? JOIN(key, "(", "") : key;
+}
+
+static const List *bases_of(Class *class) {
+    if (!class->bases_known) {
+        class->bases_known = true;
+        FOR_NODES (base, class->node->child->child)
+            list_add(&engine.arena, &class->bases, run_in(class->unit, class->members.parent, base));
+    }
+    return &class->bases;
+}
+
+static const Value *read_super(const Node *node) {
+    const Environment *environment = engine.environment;
+    while (environment && !environment->class)
+        environment = environment->parent;
+    const List *bases = environment ? bases_of(environment->class) : &(List){0};
+    const Value *base = bases->count ? bases->items[0] : &unknown_value;
+    return VALUE(.name = base->name, .class = base->class);
+}
+
+const Value *read_name(const Node *node, bool for_call) {
+    const char *name = node->text, *library = NULL;
+    Cell *cell = for_call && language() == LANGUAGE_JAVA ? find_in_file(method_key(name)) : NULL;
+    if (!cell && !(for_call && language() == LANGUAGE_JAVA && islower((uint8_t)*name) && !unit_cell(engine.frame->unit, name)))
+        cell = cell_find(name);
+    if (!cell && equal(name, "super"))
+        return read_super(node);
+    if (!cell && !(cell = wildcard_cell(engine.frame->unit, name, &library)) && for_call && language() == LANGUAGE_JAVA)
+        cell = wildcard_cell(engine.frame->unit, method_key(name), &library);
+    Cell *self = cell && cell->is_field ? find_in_file("this") : NULL;
+    const Value *value = self ? member_of(cell_read(self), name, node, false) : cell ? cell_read(cell) : NULL;
+    if (value && value->function && !for_call)
+        value->function->escapes = true;
+    if (value)
+        return value->kind == VALUE_UNKNOWN && !value->name ? value_named(value, JOIN("?", name, "")) : value;
+    /* In Java, it may be the start of a package's name. */
+    return give_name(language() == LANGUAGE_JAVA && islower((uint8_t)*name) ? VALUE(VALUE_MODULE) : &unknown_value, name,
+                     library && language() != LANGUAGE_JAVA ? JOIN(library, ".", name) : NULL, node);
+}
+
+const Value *import_module(const Node *node) {
+    const char *name = module_name(&engine.arena, language(), node->text);
+    const char *path = language() == LANGUAGE_JAVA ? NULL : module_find(&engine.arena, engine.program->tree, engine.frame->unit->file, node->text);
+    const Value *module = give_name(VALUE(VALUE_MODULE, .path = path), name, NULL, node);
+    if (!path || language() != LANGUAGE_SCRIPT)
+        return module;
+    Cell *cell = node->flags & FLAG_DEFAULT ? cell_in(path, "default") : NULL;
+    cell = cell ? cell : cell_in(path, "exports");
+    const Value *exported = cell ? cell_read(cell) : NULL;
+    return !exported ? module : exported->name && !equal(exported->name, "exports") ? exported : value_named(exported, name);
+}
+
+const Value *define_class(const Node *node) {
+    Environment *outer = engine.environment;
+    Class *class = NEW(Class, node, engine.frame->unit, engine.frame->home, {outer});
+    const Value *value = VALUE(VALUE_CLASS, .name = node->text, .class = class);
+    class->members.class = class;
+    engine.environment = &class->members;
+    /* Its own fields may be of its type. */
+    if (language() >= LANGUAGE_JAVA && *node->text && !node->child->child)
+        cell_write(cell_declare(outer, node->text), value);
+    evaluate(node_child(node, 1));
+    engine.environment = outer;
+    return value;
+}
+
+/* What is called through a Java interface is most often the one class that is named after it. */
+static Cell *implementation_cell(Class *class, const char *name) {
+    const char *folder = folder_of(&engine.arena, class->unit->file->path), *longer = JOIN(class->node->text, "Impl", "");
+    Cell *cell = package_cell(folder, longer);
+    cell = cell ? cell : package_cell(JOIN(folder, "impl/", ""), longer);
+    return cell && cell->value && cell->value->class ? table_get(&cell->value->class->members.cells, name) : NULL;
+}
+
+Cell *class_cell(Class *class, const char *name) {
+    Cell *cell = table_get(&class->members.cells, name);
+    if (cell && language() == LANGUAGE_JAVA && cell->value && cell->value->function && !node_child(cell->value->function->node, 2)->kind)
+        return implementation_cell(class, name) ?: cell;
+    if (!cell && class->unit->file->language == LANGUAGE_GO) {
+        const char *method = JOIN(class->node->text, ".", name);
+        cell = unit_cell(class->unit, method) ?: package_cell(folder_of(&engine.arena, class->unit->file->path), method);
+    }
+    if (cell || class->searching || stack_used() > CALLS_STACK)
+        return cell;
+    class->searching = true;
+    FOR_EACH (const Value, base, bases_of(class))
+        cell = !cell && base->class ? class_cell(base->class, name) : cell;
+    class->searching = false;
+    engine.fuel--;
+    return cell;
+}
+
+const Value *class_constructor(Class *class) {
+    Cell *cell = class_cell(class, class->unit->file->language == LANGUAGE_PYTHON ? "__init__" : method_key("constructor"));
+    return cell && cell->value && cell->value->function ? cell->value : NULL;
+}
+
+const char *library_base(Class *class, unsigned depth) {
+    FOR_EACH (const Value, base, depth < 8 ? bases_of(class) : &(List){0})
+        return base->class ? library_base(base->class, depth + 1) : base->name;
+    return NULL;
+}
+
+static const char *member_name(const char *object, const char *key) {
+    size_t length = object ? strlen(object) : 0;
+    if (language() == LANGUAGE_JAVA && object && islower((uint8_t)*object) && isupper((uint8_t)*key))
+        return key;
+    return JOIN(length > MAX_NAME ? JOIN(arena_text(&engine.arena, object, MAX_NAME / 2), ".?", strrchr(object, '.') ?: "") : object ? object : "?", ".", key);
+}
+
+static const Value *module_member(const Value *module, const char *key, const Node *at) {
+    Cell *cell = module_cell(module, key);
+    const Value *value = cell ? cell_read(cell) : NULL;
+    const char *path = !value && language() == LANGUAGE_PYTHON && module->path && (!*module->path || ends_with(module->path, "/"))
+                           ? module_find_in(&engine.arena, engine.program->tree, module->path, key) : NULL;
+    if (value && value->kind != VALUE_FUNCTION && value->kind != VALUE_CLASS && value->name && *value->name != '?')
+        return value;
+    bool is_package = language() == LANGUAGE_JAVA && islower((uint8_t)*key);
+    return give_name(value ? value : path || is_package ? VALUE(VALUE_MODULE, .path = path) : &unknown_value, member_name(module->name, key), NULL, at);
+}
+
+/* What the class says of it. The constructor is what says most. */
+static const Value *class_member(const Value *object, const char *key, bool for_call) {
+    const Value *constructor = object->kind == VALUE_CLASS || for_call ? NULL : class_constructor(object->class);
+    if (constructor)
+        summarise(constructor->function);
+    Cell *cell = class_cell(object->class, for_call ? method_key(key) : key);
+    if (!cell && !for_call && object->class->unit == engine.target)
+        cell = cell_declare(&object->class->members, key);
+    const Value *value = cell ? cell_read(cell) : NULL;
+    return value && cell->type ? value_typed(value, cell->type) : value;
+}
+
+const Value *member_of(const Value *object, const char *key, const Node *at, bool for_call) {
+    if (object->kind == VALUE_MODULE)
+        return module_member(object, key, at);
+    const Value *item = value_item(object, key), *declared = !item && object->class ? class_member(object, key, for_call) : NULL;
+    const char *name = member_name(object->name, key);
+    if (item)
+        return item->name && !item->function ? item : value_named(item, name);
+    if (declared && (declared->function || declared->kind == VALUE_CLASS))
+        return declared->function ? value_named(declared, name) : declared;
+    const Taint *taints = object->kind == VALUE_RECORD || object->kind == VALUE_LIST ? object->own : object->all;
+    const Value *value = value_tainted(for_call ? NULL : taints_stepped(taints, RELATION_MEMBER, key));
+    /* A constant of the class holds for this object too, unless data from outside fills the object. */
+    if (declared && ((declared->exact && !taints_are_foreign(taints) && (isupper((uint8_t)*key) || language() == LANGUAGE_JAVA)) || !value->all))
+        value = declared;
+    else if (declared)
+        value = value_typed(value_merge(declared, value), declared->kind == VALUE_UNKNOWN ? declared : &unknown_value);
+    if (value->name && *value->name != '?')
+        return value;
+    const char *base = object->class ? library_base(object->class, 0) : NULL;
+    return give_name(value, name, base ? JOIN(base, ".", key) : NULL, at);
+}

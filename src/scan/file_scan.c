@@ -1,0 +1,108 @@
+#include "scan/file_scan.h"
+
+#include <strings.h>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "scan/code/analyse.h"
+#include "scan/dependencies/dependencies.h"
+
+/* Text that is no program, so that a search for credentials is all that it needs. */
+#define DATA_ENDINGS                                                                                         \
+    ".md.markdown.rst.txt.adoc.tex.po.pot.json.jsonl.json5.jsonc.yaml.yml.toml.ini.cfg.conf.config.env.properties" \
+    ".xml.svg.csv.tsv.lock.sum.mod.work.css.scss.less.sass.map.pem.key.crt.pub.log.in.example.sample.dist.snap.proto" \
+    ".graphql.typed.diff.patch.html.htm.local.development.production.tfvars.golden."
+
+static void set_gap(FileScan *scan, Gap gap, const char *reason) {
+    if (scan->gap != GAP_FAILED) {
+        scan->gap = gap;
+        string_set(&scan->reason, reason);
+    }
+}
+
+static bool is_data(const Source *source) {
+    const char *name = path_name(source->path), *dot = strrchr(name, '.'), *text = buffer_text(&source->text);
+    AUTO_FREE char *ending = string_format("%s.", dot ? dot : "");
+    if (starts_with(text, "#!") || (strcasestr(".html.htm.svg.", ending) && dot && strcasestr(text, "<script")))
+        return false;
+    return !dot || dot == name || starts_with(name, ".env") || strcasestr(DATA_ENDINGS, ending);
+}
+
+static void scan_code(const Checks *checks, FileScan *scan, const CodeFile *file) {
+    AUTO_FREE char *partial = string_format("it has a syntax error on line %u; the code around that was scanned", file->error_line);
+    if (file->problem || code_analyse(scan->program, checks->rules, file, scan->findings, scan->contracts) < 0)
+        set_gap(scan, GAP_FAILED, file->problem ? file->problem : failure());
+    else if (file->error_line)
+        set_gap(scan, GAP_PARTIAL, partial);
+}
+
+static void scan_text(const Checks *checks, FileScan *scan, const Source *source, bool is_covered) {
+    if (credentials_scan(checks->rules->credentials, source, scan->findings) < 0 ||
+        (scan->has_dependencies && dependencies_scan(checks->advisories, source, scan->findings) < 0))
+        set_gap(scan, GAP_FAILED, failure());
+    else if (!is_covered && source->binary)
+        set_gap(scan, GAP_BINARY, "it is binary; only credentials in plain text were looked for");
+    else if (!is_covered && !is_data(source))
+        set_gap(scan, GAP_UNCOVERED, "its language is not covered; only credentials were looked for");
+}
+
+static void explain_unread(FileScan *scan, int kind, bool is_covered) {
+    AUTO_FREE char *too_large = string_format("it is larger than scan.file_size, %s", format_size(scan->program->tree->ground->file_limit).text);
+    if (kind == FILE_OTHER)
+        set_gap(scan, is_covered ? GAP_UNCOVERED : GAP_BINARY, "it is a link, a submodule or a special file");
+    else
+        set_gap(scan, is_covered || kind < 0 ? GAP_FAILED : GAP_UNCOVERED,
+                kind < 0 ? failure() : kind == FILE_TOO_LARGE ? too_large : "the patch does not hold its content; make it with --binary");
+}
+
+static void scan_file(const Checks *checks, FileScan *scan) {
+    AUTO_BUFFER Buffer bytes = {0};
+    AUTO_SOURCE Source source = {0};
+    Language language;
+    Grammar grammar;
+    int kind = tree_read(scan->program->tree, scan->path, &bytes);
+    bool is_code = language_of(scan->path, buffer_text(&bytes), &language, &grammar);
+    scan->findings = json_array();
+    scan->exists = kind != FILE_ABSENT;
+    scan->has_dependencies = kind == FILE_REGULAR && is_dependency_file(scan->path);
+    if (kind != FILE_REGULAR) {
+        if (scan->exists)
+            explain_unread(scan, kind, is_code || is_dependency_file(scan->path));
+        return;
+    }
+    const CodeFile *file = is_code ? program_file(scan->program, scan->path) : NULL;
+    if (file)
+        scan_code(checks, scan, file);
+    else
+        source_decode(&source, scan->path, &bytes);
+    scan_text(checks, scan, file ? &file->source : &source, file || scan->has_dependencies);
+}
+
+typedef struct Batch {
+    const Checks *checks;
+    FileScan **scans;
+    size_t count, next;
+} Batch;
+
+static void *work(void *context) {
+    Batch *batch = context;
+    for (size_t index; (index = __atomic_fetch_add(&batch->next, 1, __ATOMIC_RELAXED)) < batch->count;)
+        scan_file(batch->checks, batch->scans[index]);
+    return NULL;
+}
+
+int scan_files(const Checks *checks, FileScan **scans, size_t count) {
+    Batch batch = {checks, scans, count};
+    AUTO_FREE pthread_t *threads = allocate(checks->threads * sizeof *threads);
+    pthread_attr_t attributes;
+    size_t started = 0;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, ANALYSIS_STACK);
+    while (started < smaller(checks->threads, count) && pthread_create(&threads[started], &attributes, work, &batch) == 0)
+        started++;
+    pthread_attr_destroy(&attributes);
+    for (size_t i = 0; i < started; i++)
+        pthread_join(threads[i], NULL);
+    return started || !count ? 0 : fail("cannot start a thread");
+}

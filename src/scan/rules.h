@@ -1,0 +1,95 @@
+/* The rules: what rules/ and users' rule files say. docs/rules.md has the format. */
+#pragma once
+
+#include "scan/code/node.h"
+#include "scan/credentials.h"
+
+/* Where the data comes from that reaches a sink; a rule has a severity for each that it reports. */
+typedef enum Cause {
+    CAUSE_REQUEST,
+    CAUSE_INPUT,
+    CAUSE_WHOLE, /* a parameter, as it is */
+    CAUSE_BUILT, /* joined with text */
+    CAUSE_VALUE, /* and where SQL expects a value */
+    CAUSE_LITERAL,
+    CAUSE_USE, /* no data: the call itself is the fault */
+    CAUSE_COUNT,
+} Cause;
+
+typedef uint64_t RuleSet;
+#define ALL_RULES UINT64_MAX
+
+typedef struct ScanRule {
+    const char *id, *title, *fix, *sink; /* the last in words, such as "an SQL query" */
+    unsigned cwe;
+    RuleSet bit;
+    Severity severities[CAUSE_COUNT];
+} ScanRule;
+
+/* The sections of a rule file that match names. */
+typedef enum Role { ROLE_SOURCE, ROLE_SINK, ROLE_MENTION, ROLE_SANITISER, ROLE_CHECK, ROLE_MODEL, ROLE_ALIAS, ROLE_COUNT } Role;
+
+/* The values of "kind", in the order of rule_file.c's names. */
+typedef enum OriginKind { ORIGIN_REQUEST, ORIGIN_INPUT, ORIGIN_ENVIRONMENT, ORIGIN_PARAMETER } OriginKind;
+typedef enum SinkKind { SINK_ANY, SINK_SQL, SINK_ARGUMENTS } SinkKind;
+typedef enum CheckKind { CHECK_TRUE, CHECK_FALSE, CHECK_THROWS } CheckKind;
+typedef enum ModelKind {
+    MODEL_KEEP, MODEL_NORMALISE, MODEL_CONCAT, MODEL_PATH, MODEL_PRINTF, MODEL_FORMAT, MODEL_JOIN, MODEL_LIST, MODEL_RECORD, MODEL_APPEND, MODEL_ABSORB,
+    MODEL_PUT, MODEL_GET, MODEL_REMOVE, MODEL_EACH, MODEL_THEN, MODEL_EQUALS, MODEL_CONTAINS, MODEL_MIX, MODEL_ERROR, MODEL_STOP,
+} ModelKind;
+
+typedef struct Condition {
+    const char *argument;
+    List patterns;
+    bool wanted;
+} Condition;
+
+typedef struct RuleEntry {
+    Role role;
+    int kind;
+    const ScanRule *rule; /* of a sink or a mention */
+    RuleSet rules;        /* that a sanitiser or a check answers */
+    List arguments, conditions;
+    const char *into, *becomes; /* may be NULL */
+} RuleEntry;
+
+typedef struct Pattern {
+    const char *text;
+    const RuleEntry *entry;
+    bool exact;
+} Pattern;
+
+typedef struct Exemption {
+    const char *rule, *path;
+} Exemption;
+
+typedef struct Rules {
+    Arena arena;
+    List rules, exemptions;
+    Table by_last_name[LANGUAGE_COUNT];
+    List loose[LANGUAGE_COUNT][ROLE_COUNT]; /* patterns with a * in their last name */
+    CredentialRules *credentials;
+} Rules;
+
+/* With all of rules/. */
+Rules *rules_new(void);
+void rules_free(Rules *rules);
+/* A failure names the file and the line. */
+int rules_add_file(Rules *rules, const char *name, const Buffer *content);
+/* Spaces separate them, and "a.{b, c}" stands for both. */
+int rules_add_names(Rules *rules, Language language, const char *text, const RuleEntry *entry);
+
+/* A * matches anything, and makes the pattern ignore case. */
+bool pattern_matches(const char *pattern, const char *text);
+
+typedef struct Matches {
+    const List *named, *loose;
+    Role role;
+    const char *name, *other;
+    uint32_t next;
+} Matches;
+
+/* `other` may be NULL, and else ends in the same last name. */
+Matches rules_match(const Rules *rules, Language language, Role role, const char *name, const char *other);
+/* NULL after the last. */
+const Pattern *matches_next(Matches *matches);

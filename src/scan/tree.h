@@ -1,0 +1,54 @@
+/* The files that a scan sees: a folder or a workspace's drive, under the files that one side of a change has
+ * differently. Once the overrides are in place, any thread may read. */
+#pragma once
+
+#include <pthread.h>
+
+#include "image/erofs_reader.h"
+#include "scan/arena.h"
+
+typedef enum FileKind {
+    FILE_ABSENT,
+    FILE_REGULAR,
+    FILE_OTHER, /* a link, a submodule or a device */
+    FILE_TOO_LARGE,
+    FILE_WITHHELD, /* a patch changes it, without saying how */
+} FileKind;
+
+typedef struct Ground {
+    int folder;        /* or -1 for the drive */
+    ErofsReader drive; /* empty if its root has no mode */
+    uint64_t file_limit;
+    pthread_mutex_t lock;
+    Arena arena;
+    Table folders;
+} Ground;
+
+typedef struct Override {
+    const char *path;
+    FileKind kind;
+    Reader content; /* also of a link */
+} Override;
+
+typedef struct Tree {
+    Ground *ground;
+    Table by_path, by_folder;
+    List overrides;
+} Tree;
+
+void tree_override(Tree *tree, const char *path, FileKind kind, Reader content);
+const Override *tree_override_of(const Tree *tree, const char *path);
+
+/* Returns a FileKind, or -1. No link is followed. */
+int tree_read(const Tree *tree, const char *path, Buffer *into);
+/* Sorted; folders' names end with a slash. What is no folder has none. */
+int tree_list(const Tree *tree, const char *folder, Strings *names);
+/* A path that ends with a slash asks for a folder. */
+bool tree_has(const Tree *tree, const char *path);
+/* Adds the paths of all files beneath `folder` that `wanted` takes. It is asked about folders too, with a slash at
+ * the end, and returns 1, 0 or -1. */
+int tree_walk(const Tree *tree, const char *folder, int (*wanted)(void *context, const char *path), void *context,
+              Strings *paths);
+
+/* "" for what is at the top. */
+char *path_folder(const char *path);

@@ -1,0 +1,262 @@
+#include "workspace/patch_read.h"
+
+#include <ctype.h>
+#include <git2.h>
+#include <git2/sys/mempack.h>
+#include <limits.h>
+#include <stdio.h>
+
+#include "base/error.h"
+#include "base/file.h"
+
+#define BINARY_MARK "GIT binary patch"
+
+void file_patch_free(FilePatch *part) {
+    free(part->old_path);
+    free(part->new_path);
+    *part = (FilePatch){0};
+}
+
+static bool is_at(const Reader *text, const char *prefix) {
+    return text->left >= strlen(prefix) && memcmp(text->next, prefix, strlen(prefix)) == 0;
+}
+
+/* With its LF. */
+static Reader take_line(Reader *text) {
+    const uint8_t *end = text->left ? memchr(text->next, '\n', text->left) : NULL;
+    size_t length = end ? (size_t)(end - text->next) + 1 : text->left;
+    return (Reader){.next = get_bytes(text, length), .left = length};
+}
+
+static char *take_header(Reader *text) {
+    Reader line = take_line(text);
+    char *copy = string_from(line.left ? line.next : (const uint8_t *)"", smaller(line.left, 10 * PATH_MAX));
+    copy[strcspn(copy, "\r\n")] = 0;
+    return copy;
+}
+
+static char *unquote(const char *text) {
+    static const char letters[] = "abtnvfr";
+    Buffer name = {0};
+    if (*text != '"')
+        return string_from(text, strcspn(text, "\t"));
+    buffer_pad(&name, 0);
+    for (text++; *text && *text != '"'; text++) {
+        bool escaped = *text == '\\' && text[1];
+        text += escaped;
+        if (escaped && strspn(text, "01234567") >= 3) {
+            put_u8(&name, (uint8_t)((text[0] & 3) << 6 | (text[1] & 7) << 3 | (text[2] & 7)));
+            text += 2;
+        } else {
+            put_u8(&name, (uint8_t)(escaped && strchr(letters, *text) ? '\a' + (strchr(letters, *text) - letters) : *text));
+        }
+    }
+    return name.data ? (char *)name.data : string_copy("");
+}
+
+/* As `git apply`, it drops the first folder: "a/" or "b/". */
+static void set_path(char **path, const char *text, bool has_side) {
+    AUTO_FREE char *name = unquote(text);
+    const char *slash = has_side ? strchr(name, '/') : NULL;
+    string_set(path, equal(name, "/dev/null") ? NULL : slash ? slash + 1 : name);
+}
+
+/* Where nothing else names the file, both names are the same, so the second half is one of them. */
+static void read_opening(FilePatch *part, const char *names) {
+    set_path(&part->old_path, names + smaller(strlen(names) / 2 + 1, strlen(names)), true);
+    string_set(&part->new_path, part->old_path);
+}
+
+static const char *after(const char *line, const char *prefix) {
+    return starts_with(line, prefix) ? line + strlen(prefix) : NULL;
+}
+
+static bool read_header(FilePatch *part, const char *line) {
+    const char *rest;
+    if ((rest = after(line, "--- ")) || (rest = after(line, "+++ "))) {
+        set_path(*line == '-' ? &part->old_path : &part->new_path, rest, true);
+    } else if ((rest = after(line, "rename from ")) || (rest = after(line, "copy from "))) {
+        set_path(&part->old_path, rest, false);
+        part->copies = *line == 'c';
+    } else if ((rest = after(line, "rename to ")) || (rest = after(line, "copy to "))) {
+        set_path(&part->new_path, rest, false);
+    } else if ((rest = after(line, "new file mode ")) || (rest = after(line, "new mode "))) {
+        part->new_mode = (uint32_t)strtoul(rest, NULL, 8);
+        if (starts_with(line, "new file"))
+            string_set(&part->old_path, NULL);
+    } else if (starts_with(line, "deleted file mode ")) {
+        string_set(&part->new_path, NULL);
+    } else if (sscanf(line, "index %*[0-9a-f]..%64[0-9a-f]", part->new_id) == 1) {
+        rest = strchr(line + strlen("index "), ' ');
+        part->new_mode = rest ? (uint32_t)strtoul(rest, NULL, 8) : part->new_mode;
+    } else if (starts_with(line, "Binary files ")) {
+        part->lacks_content = true;
+    } else {
+        return starts_with(line, "old mode ") || starts_with(line, "similarity index ") ||
+               starts_with(line, "dissimilarity index ");
+    }
+    return true;
+}
+
+typedef struct Range {
+    long start, count;
+} Range;
+
+static const char *read_range(const char *text, const char *lead, Range *range) {
+    char *end = NULL;
+    if (!text || !(text = after(text, lead)) || !isdigit((uint8_t)*text))
+        return NULL;
+    range->start = strtol(text, &end, 10);
+    range->count = *end == ',' ? strtol(end + 1, &end, 10) : 1;
+    return range->start <= INT_MAX && range->count >= 0 && range->count <= INT_MAX ? end : NULL;
+}
+
+/* Also writes the hunk that undoes it, unless `reversed` is NULL. */
+static int take_hunk(Reader *text, Buffer *reversed) {
+    AUTO_FREE char *header = take_header(text);
+    Range old, new;
+    if (!read_range(read_range(header, "@@ -", &old), " +", &new))
+        return fail("a hunk's header is malformed");
+    if (reversed)
+        buffer_printf(reversed, "@@ -%ld,%ld +%ld,%ld @@\n", new.start, new.count, old.start, old.count);
+    while (old.count > 0 || new.count > 0 || is_at(text, "\\")) {
+        Reader line = take_line(text);
+        uint8_t sign = line.left ? *line.next : 0;
+        old.count -= sign != '+' && sign != '\\';
+        new.count -= sign != '-' && sign != '\\';
+        if (!sign || !strchr(" +-\\\n", sign) || old.count < 0 || new.count < 0)
+            return fail("a hunk does not have the lines that its header counts");
+        if (reversed) {
+            put_u8(reversed, sign == '+' ? '-' : sign == '-' ? '+' : sign);
+            buffer_append(reversed, line.next + 1, line.left - 1);
+        }
+    }
+    return 0;
+}
+
+/* A "literal" or a "delta", up to and with its empty line. */
+static Reader take_binary_block(Reader *text) {
+    Reader block = *text;
+    if (is_at(text, "literal ") || is_at(text, "delta "))
+        while (take_line(text).left > 1) {
+        }
+    block.left -= text->left;
+    return block;
+}
+
+static int take_body(Reader *text, Buffer *reversed) {
+    if (is_at(text, BINARY_MARK)) {
+        take_line(text);
+        Reader forward = take_binary_block(text), backward = take_binary_block(text);
+        if (reversed) {
+            buffer_printf(reversed, BINARY_MARK "\n");
+            buffer_append(reversed, backward.next, backward.left);
+            buffer_append(reversed, forward.next, forward.left);
+        }
+        return 0;
+    }
+    while (is_at(text, "@@ "))
+        if (take_hunk(text, reversed) < 0)
+            return -1;
+    return 0;
+}
+
+static bool is_at_plain_header(Reader text) {
+    return is_at(&text, "--- ") && take_line(&text).left && is_at(&text, "+++ ");
+}
+
+static int check_path(const char *path) {
+    AUTO_FREE char *copy = path ? string_copy(path) : NULL;
+    for (char *rest = copy; rest;)
+        if (!is_entry_name(strsep(&rest, "/")))
+            return fail("\"%.300s\" is not a path within the tree", path);
+    return 0;
+}
+
+int patch_next(Reader *patch, FilePatch *part) {
+    file_patch_free(part);
+    while (patch->left && !is_at(patch, "diff --git ") && !is_at_plain_header(*patch)) {
+        if (is_at(patch, "@@ -") || is_at(patch, "@@@ -") || is_at(patch, "Binary files "))
+            return fail("it has changes that belong to no file, or that are not in the unified format");
+        take_line(patch);
+    }
+    if (!patch->left)
+        return 0;
+    if (is_at(patch, "diff --git ")) {
+        AUTO_FREE char *opening = take_header(patch);
+        read_opening(part, opening + strlen("diff --git "));
+    }
+    for (bool last = false; !last;) {
+        Reader rest = *patch;
+        AUTO_FREE char *line = take_header(&rest);
+        if (!read_header(part, line))
+            break;
+        *patch = rest;
+        last = starts_with(line, "+++ ");
+    }
+    if (!part->old_path && !part->new_path)
+        return fail("a part of it names no file");
+    part->body = *patch;
+    if (check_path(part->old_path) < 0 || check_path(part->new_path) < 0)
+        return -1;
+    if (take_body(patch, NULL) < 0)
+        return fail_context("%.300s", part->new_path ? part->new_path : part->old_path);
+    part->body.left -= patch->left;
+    return 1;
+}
+
+/* A repository in memory whose one file is named "f". */
+typedef struct Bench {
+    git_odb *objects;
+    git_repository *repository;
+    git_treebuilder *builder;
+    git_tree *tree;
+    git_diff *diff;
+    git_index *result;
+    git_blob *blob;
+} Bench;
+
+static void bench_free(Bench *bench) {
+    git_blob_free(bench->blob);
+    git_index_free(bench->result);
+    git_diff_free(bench->diff);
+    git_tree_free(bench->tree);
+    git_treebuilder_free(bench->builder);
+    git_repository_free(bench->repository);
+    git_odb_free(bench->objects);
+}
+
+static bool apply_on(Bench *bench, const Buffer *patch, const Buffer *given) {
+    git_odb_backend *memory;
+    git_oid id;
+    const git_index_entry *entry;
+    return !git_odb_new(&bench->objects) && !git_mempack_new(&memory) &&
+           !git_odb_add_backend(bench->objects, memory, 1) &&
+           !git_repository_wrap_odb(&bench->repository, bench->objects) &&
+           !git_blob_create_from_buffer(&id, bench->repository, buffer_text(given), given->length) &&
+           !git_treebuilder_new(&bench->builder, bench->repository, NULL) &&
+           !git_treebuilder_insert(NULL, bench->builder, "f", &id, GIT_FILEMODE_BLOB) &&
+           !git_treebuilder_write(&id, bench->builder) && !git_tree_lookup(&bench->tree, bench->repository, &id) &&
+           !git_diff_from_buffer(&bench->diff, buffer_text(patch), patch->length) &&
+           !git_apply_to_tree(&bench->result, bench->repository, bench->tree, bench->diff, NULL) &&
+           (entry = git_index_get_bypath(bench->result, "f", 0)) &&
+           !git_blob_lookup(&bench->blob, bench->repository, &entry->id);
+}
+
+int patch_apply(const FilePatch *part, const Buffer *given, bool reverse, Buffer *result) {
+    CLEANUP(bench_free) Bench bench = {0};
+    AUTO_BUFFER Buffer patch = {0};
+    Reader body = part->body;
+    if (!body.left)
+        return buffer_append(result, buffer_text(given), given->length), 0;
+    buffer_printf(&patch, "diff --git a/f b/f\nindex 1111111..2222222 100644\n%s",
+                  is_at(&body, BINARY_MARK) ? "" : "--- a/f\n+++ b/f\n");
+    if (reverse)
+        take_body(&body, &patch);
+    else
+        buffer_append(&patch, body.next, body.left);
+    if (!apply_on(&bench, &patch, given))
+        return fail("%s", git_error_last() ? git_error_last()->message : "libgit2 cannot apply it");
+    buffer_append(result, git_blob_rawcontent(bench.blob), git_blob_rawsize(bench.blob));
+    return 0;
+}
