@@ -10,7 +10,7 @@ credentials:
     pattern: |
       (?x) -----BEGIN[ A-Z0-9]{0,20}PRIVATE\ KEY(?:\ BLOCK)?-----
       (?: [\s"'`+,;#*]{1,80}+ | \\{1,2}[nr] | (?:Proc-Type|DEK-Info|Version|Comment):[^\n\\]{0,100}+ ){0,12}+
-      (?<secret> [A-Za-z0-9+/]{40,8000}+ (?!\s?\.\.\.) [^-]{0,8000}+ )
+      (?<secret> [A-Za-z0-9+/]{40,8000}+ (?!\s?\.\.\.) [^-]{0,8000} (?<=[\w+/=]) )
     bad:
       - "id_rsa => -----BEGIN RSA PRIVATE KEY-----\n{random:64}\n{random:64}\n-----END RSA PRIVATE KEY-----"
       - 'account.json => {"private_key": "-----BEGIN PRIVATE KEY-----\n{random:64}\n{random:64}\n"}'
@@ -333,7 +333,8 @@ credentials:
     keywords: ['Bearer ', 'Basic ', Authorization]
     pattern: |
       (?x) (?: (?i:authorization)[\\"'\]\s:=,>(]{1,10}+ (?i:bearer|basic|token|bot|apikey) | (?<=["'`])(?:Bearer|Basic) )
-      \ (?=[\w+/.~-]{0,64}[\d=]|[a-z]{0,8}[A-Z][a-z]{0,3}[A-Z]) (?<secret>[\w+/.~-]{12,2000}+={0,2})
+      \ (?!QWxhZGRpb|YWxhZGRpb|dXNlcjpwYXNz|dXNlcm5hbWU6cGFzc3dvcmQ)
+      (?=[\w+/.~-]{0,64}[\d=]|[a-z]{0,8}[A-Z][a-z]{0,3}[A-Z]) (?<secret>[\w+/.~-]{12,2000}+={0,2})
     bad:
       - 'headers = {"Authorization": "Bearer {random:32}"}'
       - 'run.sh => curl -H "Authorization: Basic {random:22}==" https://api.test'
@@ -341,6 +342,7 @@ credentials:
       - 'run.sh => curl -H "Authorization: Bearer $TOKEN"'
       - '"Bearer YOUR_ACCESS_TOKEN_1"'
       - '"Basic authentication failed"'
+      - '"Basic dXNlcjpwYXNzd29yZA=="'
 
   - kind: password passed to a login
     check: password
@@ -371,7 +373,7 @@ credentials:
     keywords: [pass, pwd, secret, token, key, credential]
     pattern: |
       (?x) (?<name>[\w-]{3,40}+) (?:\\?["'])? \]? [ \t]{0,40}+
-      (?: (?: :[ ]?[\w&'<>\[\]|?. ]{1,32}? | [ ]string | \[\d{0,4}\] )? [ \t]{0,40}+ (?: :=|=>|\?\?=?|\|\|=?|<-|[!=]?==? )
+      (?: (?: :[ ]?[\w&'<>\[\]|?. ]{1,32}? | (?<=[ ])string | \[\d{0,4}\] )? [ \t]{0,40}+ (?: :=|=>|\?\?=?|\|\|=?|<-|[!=]?==? )
         | : | (?:\(\))?\.(?i:equals|equalsIgnoreCase)\( | ,[ ]?default[ ]?=
         | (?:\)[ ]?)? (?: or[ ] | \|\| | \?\? | \?: | \.(?:orElse|unwrap_or)\( ) | \)[ ]?[!=]==? )
       \s{0,80}+ (?: \[\]byte\( | (?:new[ ])?(?:String|SecretStr|Buffer\.from|String::from)\( | \{(?=["'][^"'\n]{1,80}+["']\}) )?
@@ -411,6 +413,9 @@ credentials:
       - 'password = "$2b$12${random:53}"'
       - 'private_key = "/etc/app/key1.pem"'
       - 'token = "IDENTIFIER"'
+      - 'package.json => {"check-password": "1.2.1"}'
+      - 'names = {"signingKey": "signingKey256"}'
+      - 'password = "^[a-z0-9]{8,}$"'
       - 'cache_key = "{hex:32}"'
       - 'public_token = "{hex:32}"'
       - 'print("password: " + word + "1")'

@@ -93,7 +93,7 @@ static Severity judge(Search *search, const Candidate *found, size_t keyword, co
     const CredentialRule *rule = found->rule;
     AUTO_FREE char *secret = string_from(search->text + found->start, found->end - found->start);
     if (rule->check <= CHECK_KEY)
-        return is_sample_token(secret) && (rule->check == CHECK_TOKEN || strlen(secret) < 200)
+        return is_sample_token(secret)
                    ? SEVERITY_NONE
                    : at_most_medium(rule->severity, rule->check == CHECK_KEY && search->is_test);
     AUTO_FREE char *name = whole_name(search->text, groups + 2 * (size_t)rule->name_group);

@@ -75,14 +75,21 @@ static size_t variety(const char *text) {
     return count;
 }
 
+static bool changes_class(int first, int second) {
+    if (strchr("_-./:", first) || strchr("_-./:", second))
+        return false;
+    return !isdigit(first) != !isdigit(second) || !isalpha(first) != !isalpha(second) ||
+           (islower(first) && isupper(second));
+}
+
 /* Words and versions keep to one class of characters for longer than keys do. */
 static bool looks_random(const char *text) {
     size_t length = strlen(text), changes = 0;
-    for (const uint8_t *next = (const uint8_t *)text; *next && next[1]; next++)
-        changes += isalnum(*next) && isalnum(next[1]) &&
-                   (!isdigit(*next) != !isdigit(next[1]) || (islower(*next) && isupper(next[1])));
-    return length >= 16 && changes * (strpbrk(text, DIGITS) ? 6 : 4) >= length && variety(text) >= 8 &&
-           !strchr(text, ' ');
+    if (length < 16 || strchr(text, ' '))
+        return false;
+    for (const uint8_t *next = (const uint8_t *)text; next[1]; next++)
+        changes += changes_class(*next, next[1]) && *next < 0x80;
+    return changes * (strpbrk(text, DIGITS) ? 5 : 4) >= length && variety(text) >= 8;
 }
 
 static bool is_reference(const char *text) {
@@ -93,17 +100,24 @@ static bool is_reference(const char *text) {
             return true;
     if (*text == '$' && (made_of(text + 1, UPPER DIGITS "_") || made_of(text + 1, LOWER UPPER "_.:")))
         return true;
-    if (*text == '%' && length <= 3)
+    if (starts_with(text, "${") || starts_with(text, "$(") ||
+        (CONTAINS(text, "${", "#{", "%{", "{{", "{%") && strchr(text, '}')))
         return true;
-    return !looks_random(text)
-               ? CONTAINS(text, "${", "$(", "{{", "#{", "%(", "%{", "<%", "{%", "%s", "{}", "{0}")
-               : CONTAINS(text, "{{") || starts_with(text, "${") || starts_with(text, "$(");
+    return !(looks_random(text) && strpbrk(text, DIGITS)) &&
+           CONTAINS(text, "$(", "%(", "<%", "%s", "%v", "{}", "{0}");
+}
+
+static bool is_mostly_one_letter(const char *text) {
+    size_t counts[256] = {0}, length = strlen(text);
+    for (const uint8_t *next = (const uint8_t *)text; *next; next++)
+        if (isalnum(*next) && ++counts[*next] * 2 > length)
+            return true;
+    return false;
 }
 
 bool is_sample_token(const char *text) {
-    size_t length = strlen(text);
     /* The last starts the signature of the token that introductions to JWTs show. */
-    return variety(text + length - smaller(length, 12)) < 3 ||
+    return is_mostly_one_letter(text) ||
            CONTAINS(text, "example", "xxxxxx", "placeholder", "redacted", "changeme", "your_", "your-",
                     "_here", "-here", ".SflKxwRJ");
 }
@@ -130,7 +144,8 @@ static bool is_hash(const char *text) {
 
 static bool is_place(const char *text) {
     const char *dot = strrchr(text, '.');
-    return CONTAINS(text, "://", ":\\", "./", "~/", "classpath:", "file:", "vault:", "arn:") ||
+    return starts_with(text, "~/") ||
+           CONTAINS(text, "://", ":\\", "../", "classpath:", "file:", "vault:", "arn:") ||
            (dot &&
             among(dot + 1, " pem key crt txt json yml yaml env p12 pfx jks html js py php png svg ")) ||
            (strchr(text, '/') && !looks_random(text) && (*text == '/' || made_of(text, LOWER DIGITS "/_-.")));
@@ -140,16 +155,25 @@ static bool is_place(const char *text) {
 static bool is_code(const char *text) {
     if (looks_random(text) && made_of(text, LOWER UPPER DIGITS "+/=_-."))
         return false;
-    return strchr("+,;:.)]^\\=", *text) || ends_with(text, ")") || ends_with(text, "]") ||
+    if (strchr("+,;:.)]^=", *text) || CONTAINS(text, "[a-z", "[0-9"))
+        return true;
+    if (looks_random(text) && strpbrk(text, DIGITS))
+        return false;
+    return strchr("=:()]", text[strlen(text) - 1]) || CONTAINS(text, "\\", "(?", "</") ||
            (strchr("#@&-", *text) && made_of(text + 1, LOWER UPPER "_-")) ||
-           (!looks_random(text) &&
-            (CONTAINS(text, "\\", "[a-z", "(?", "</") || strchr("=:(", text[strlen(text) - 1]) ||
-             (strchr(text, '{') && strchr(text, '}'))));
+           (strchr(text, '{') && strchr(text, '}'));
+}
+
+static bool is_version(const char *text) {
+    text += strspn(text, "~<>=v");
+    size_t major = strspn(text, DIGITS);
+    return major && text[major] == '.' && text[major + 1] && strchr(DIGITS "x*", text[major + 1]) &&
+           !looks_random(text);
 }
 
 static bool is_no_secret(const char *value) {
     return strlen(value) < 4 || is_placeholder(value) || is_hash(value) || is_place(value) ||
-           is_code(value) ||
+           is_code(value) || is_version(value) ||
            among(value, " true false null none undefined required optional string text hidden empty unset "
                         "enabled disabled auto default always never prompt inherit write read basic bearer "
                         "include omit value unknown invalid missing error boolean number ignore ");
@@ -237,6 +261,9 @@ static bool is_ascii(const char *text) {
 Secrecy named_secrecy(const char *name, const char *value) {
     Role role = role_of(name);
     if (!role || is_no_secret(value))
+        return SECRECY_NONE;
+    /* As in "signingKey": "signingKey256" */
+    if (words_of(name).count > 1 && starts_with(value, name))
         return SECRECY_NONE;
     if (looks_random(value))
         return SECRECY_RANDOM;
