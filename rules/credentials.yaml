@@ -296,7 +296,7 @@ credentials:
     pattern: '://[^\s/:@"''`<>]{0,128}+:(?<secret>[^\s/"''`]{1,256})@[\w\[${%]'
     bad:
       - 'url = "postgres://app:{random:14}@db.example/app"'
-      - '.env => CACHE=redis://:hunter2@cache.test:6379'
+      - '.env => CACHE=redis://:hunter{digits:1}@cache.test:6379'
       - 'connect("mongodb://root:p@ss{digits:3}@db.test")'
     good:
       - '"postgres://user:password@db.test"'
@@ -312,8 +312,8 @@ credentials:
     pattern: |
       (?x) (?| (?<=\w):(?<secret>[^\s:"'`]{1,60})@tcp\( | :thin:\w{1,60}/(?<secret>[^\s@"']{1,60})@ )
     bad:
-      - 'main.go => sql.Open("mysql", "app:admin123@tcp(db.test:3306)/app")'
-      - '"jdbc:oracle:thin:app/admin123@db.test"'
+      - 'main.go => sql.Open("mysql", "app:admin{digits:3}@tcp(db.test:3306)/app")'
+      - '"jdbc:oracle:thin:app/admin{digits:3}@db.test"'
     good: ['main.go => fmt.Sprintf("%s:%s@tcp(%s)/app", a, b, c)']
 
   - kind: password among connection settings
@@ -324,8 +324,8 @@ credentials:
       (?:password|pwd)= (?<secret>[^\s;&"'`<]{1,128}+)
     bad:
       - '"Server=db.test;User Id=sa;Password=Winter{digits:4}!;"'
-      - '"jdbc:mysql://db.test/app?user=app&password=hunter2"'
-      - '"host=db.test user=app password=hunter2 dbname=app"'
+      - '"jdbc:mysql://db.test/app?user=app&password=hunter{digits:1}"'
+      - '"host=db.test user=app password=hunter{digits:1} dbname=app"'
     good: ['"user=" + user + "&password=" + word', 'f"Server=db.test;Pwd={word};"']
 
   - kind: Authorization header
@@ -352,8 +352,8 @@ credentials:
       (?: (?<=getConnection\() [^,()\n]{1,200}+,\s{0,40}+ [^,()\n]{1,80}+ | ["'][\w.@+-]{1,80}+["'] ) ,\s{0,40}+
       {literal} (?:\.toCharArray\(\))? \s{0,40}+\)
     bad:
-      - 'A.java => DriverManager.getConnection(url, "root", "admin123");'
-      - 'requests.get(url, auth=("admin", "hunter2"))'
+      - 'A.java => DriverManager.getConnection(url, "root", "admin{digits:3}");'
+      - 'requests.get(url, auth=("admin", "hunter{digits:1}"))'
       - 'smtp.login("me@mail.test", "{random:16}")'
     good: ['A.java => DriverManager.getConnection(url, user, word);', 'login("username", "password")']
 
@@ -364,8 +364,8 @@ credentials:
       (?xi) (?| (?:IDENTIFIED\ BY|WITH\ PASSWORD)\ '(?<secret>[^'"\n]{1,128}+)'
         | --password (?:=|\ (?=\S{0,20}\d)) ["']? (?<secret>[^\s"'`\\]{1,128}+) )
     bad:
-      - 'init.sql => CREATE USER app IDENTIFIED BY ''admin123'';'
-      - 'run.sh => mysql --password=hunter2 app'
+      - 'init.sql => CREATE USER app IDENTIFIED BY ''admin{digits:3}'';'
+      - 'run.sh => mysql --password=hunter{digits:1} app'
     good: ['run.sh => mysql --password="$WORD"', '"Give --password when asked"']
 
   - kind: password or secret in a literal
@@ -379,26 +379,26 @@ credentials:
       \s{0,80}+ (?: \[\]byte\( | (?:new[ ])?(?:String|SecretStr|Buffer\.from|String::from)\( | \{(?=["'][^"'\n]{1,80}+["']\}) )?
       {literal} (?! [ ]?\+[ ]?[\w(] | \.(?:format|join)\( | [ ]?:[ ]?["'] )
     bad:
-      - 'password = "admin123"'
-      - 'connect(user="app", password="hunter2")'
+      - 'password = "admin{digits:3}"'
+      - 'connect(user="app", password="hunter{digits:1}")'
       - 'app.config["SECRET_KEY"] = "supersecretkey"'
       - 'password: str = "letmein"'
       - 'if password == "{random:10}": pass'
       - 'KEY = os.getenv("API_KEY") or "{hex:32}"'
       - 'AWS_SECRET_ACCESS_KEY = "{random:40}"'
       - 'a.ts => const password: string = "S3cure!{digits:3}";'
-      - 'a.js => const word = process.env.DB_PASSWORD || "admin123";'
+      - 'a.js => const word = process.env.DB_PASSWORD || "admin{digits:3}";'
       - 'a.min.js => var a=/"/,b="http://a.test",c={apiKey:"{random:24}"};'
-      - 'A.java => String dbPassword = "P@ssw0rd";'
-      - 'A.java => if (password.equals("hunter2")) {}'
-      - 'a.go => password := "hunter2"'
+      - 'A.java => String dbPassword = "P@ssw{digits:1}rd";'
+      - 'A.java => if (password.equals("hunter{digits:1}")) {}'
+      - 'a.go => password := "hunter{digits:1}"'
       - 'a.go => var signingKey = []byte("{random:20}")'
       - 'a.go => const apiToken string = "{hex:32}"'
-      - 'a.c => char password[] = "hunter2";'
-      - 'a.php => $c = [''password'' => ''hunter2''];'
+      - 'a.c => char password[] = "hunter{digits:1}";'
+      - 'a.php => $c = [''password'' => ''hunter{digits:1}''];'
       - 'a.json => {"client_secret": "{random:32}"}'
-      - 'a.toml => password = "hunter2"'
-      - 'a.ipynb => {"source": ["password = \"hunter2\"\n"]}'
+      - 'a.toml => password = "hunter{digits:1}"'
+      - 'a.ipynb => {"source": ["password = \"hunter{digits:1}\"\n"]}'
     good:
       - 'PASSWORD_FIELD = "password"'
       - 'PASSWORD = "password"'
@@ -413,15 +413,18 @@ credentials:
       - 'password = "$2b$12${random:53}"'
       - 'private_key = "/etc/app/key1.pem"'
       - 'token = "IDENTIFIER"'
+      - 'token = "0x{hex:40}"'
+      - 'AUTH_TOKEN = "auth_token_v2"'
+      - 'rules = {"password": "required|min:8"}'
       - 'package.json => {"check-password": "1.2.1"}'
       - 'names = {"signingKey": "signingKey256"}'
       - 'password = "^[a-z0-9]{8,}$"'
       - 'cache_key = "{hex:32}"'
       - 'public_token = "{hex:32}"'
       - 'print("password: " + word + "1")'
-      - '# password = "hunter2"'
-      - "def f():\n    \"\"\"Try password=\"hunter2\".\"\"\""
-      - 'a.js => /* password = "hunter2" */'
+      - '# password = "hunter{digits:1}"'
+      - "def f():\n    \"\"\"Try password=\"hunter{digits:1}\".\"\"\""
+      - 'a.js => /* password = "hunter{digits:1}" */'
       - 'a.js => const type = hidden ? "password" : "textarea";'
       - 'locales/nl.json => {"password": "wachtwoord"}'
 
@@ -431,9 +434,9 @@ credentials:
     pattern: |
       (?x) (?: (?i:set|with)(?=[A-Z_]) | \. ) (?<name>\w{3,40}+) \( \s{0,40}+ {literal} \s{0,40}+ (?:\)|\.toChar|\.getBytes)
     bad:
-      - 'A.java => source.setPassword("admin123");'
+      - 'A.java => source.setPassword("admin{digits:3}");'
       - 'A.java => builder.apiKey("{random:24}").build();'
-      - 'user.set_password("hunter2")'
+      - 'user.set_password("hunter{digits:1}")'
     good: ['A.java => source.setPassword(word);', 'A.java => box.setPasswordLabel("Word1");']
 
   - kind: password or secret stored under a name, or a fallback
@@ -442,9 +445,9 @@ credentials:
     pattern: |
       (?x) \w{3,24}+ \( \s{0,40}+ \\?["'] (?<name>[\w.-]{3,64}+) \\?["'] ,\s{0,40}+ (?:default[ ]?=[ ]?)? {literal} \s{0,40}+ [,)]
     bad:
-      - 'os.environ.get("DB_PASSWORD", "admin123")'
+      - 'os.environ.get("DB_PASSWORD", "admin{digits:3}")'
       - 'env("SECRET_KEY", default="{random:30}")'
-      - 'A.java => settings.put("password", "hunter2");'
+      - 'A.java => settings.put("password", "hunter{digits:1}");'
     good:
       - 'os.getenv("DB_PASSWORD", "")'
       - 'fields = ("password", "address1")'
@@ -456,8 +459,8 @@ credentials:
     keywords: ['".equals(', '" ==', ''' ==']
     pattern: |
       (?x) {literal} (?: \.equals\( | [ ]===?[ ] ) (?<name>[\w.]{3,64}+)
-    bad: ['A.java => if ("admin123".equals(password)) {}', 'if "hunter2" == user.password: pass']
-    good: ['A.java => if ("admin123".equals(user)) {}']
+    bad: ['A.java => if ("admin{digits:3}".equals(password)) {}', 'if "hunter{digits:1}" == user.password: pass']
+    good: ['A.java => if ("admin{digits:3}".equals(user)) {}']
 
   - kind: password or secret as a variable's default
     check: named
@@ -466,8 +469,8 @@ credentials:
     pattern: |
       (?x) \$\{ (?<name>[\w.-]{3,64}+) :[-=]? (?<secret>[^\s{}"'$?,;()\[\]]{1,128}+) \}
     bad:
-      - 'run.sh => WORD="${DB_PASSWORD:-admin123}"'
-      - 'application.yml => password: ${DB_PASSWORD:hunter2}'
+      - 'run.sh => WORD="${DB_PASSWORD:-admin{digits:3}}"'
+      - 'application.yml => password: ${DB_PASSWORD:hunter{digits:1}}'
     good: ['run.sh => WORD="${DB_PASSWORD:?missing}"', "a.js => f({password:value1}\n)"]
 
   - kind: password or secret in a setting
@@ -479,25 +482,25 @@ credentials:
       (?xm) (?<name>[\w-]{3,40}+) (?: [ \t]{0,40}+ (?:[:?]?=|:(?=[ \t])) | \n[ ]{1,40}+value: ) [ \t]{0,40}+ (?:["'](?=[^\n"']{1,512}+["']$))?
       (?<secret>[^\s"'`$!&*|>\[{(][^\s"'`]{0,512}+) (?= ["']?[ \t]{0,40}+(?:$|\#|\\$|&&) | (?<=\d)[ ][\w-] )
     bad:
-      - '.env => DB_PASSWORD=hunter2'
-      - "compose.yml => environment:\n  - POSTGRES_PASSWORD=admin123"
+      - '.env => DB_PASSWORD=hunter{digits:1}'
+      - "compose.yml => environment:\n  - POSTGRES_PASSWORD=admin{digits:3}"
       - 'a.yaml => api_key: {hex:32} # billing'
-      - "pod.yaml => - name: DB_PASSWORD\n  value: \"hunter2\""
+      - "pod.yaml => - name: DB_PASSWORD\n  value: \"hunter{digits:1}\""
       - 'a.properties => spring.datasource.password=S3cure!{digits:3}'
-      - "a.ini => [db]\npassword = hunter2"
+      - "a.ini => [db]\npassword = hunter{digits:1}"
       - 'Dockerfile => ENV API_TOKEN={random:24}'
-      - 'run.sh => export PGPASSWORD=hunter2'
+      - 'run.sh => export PGPASSWORD=hunter{digits:1}'
       - 'credentials => aws_secret_access_key = {random:40}'
     good:
       - ".env => DB_PASSWORD=\nPORT=5432"
       - '.env => DB_PASSWORD=changeme'
-      - '.env => # DB_PASSWORD=hunter2'
+      - '.env => # DB_PASSWORD=hunter{digits:1}'
       - 'ci.yml => token: ${{ secrets.TOKEN }}'
       - 'ci.yml => id-token: write'
       - 'a.yaml => existingSecret: database1'
       - 'a.yaml => password: !vault word1'
       - 'run.sh => PASSWORD=$(cat word1)'
-      - 'password = hunter2'
+      - 'password = hunter{digits:1}'
 
   - kind: password or secret in a line of words
     files: ['*Dockerfile*', Containerfile, '?netrc']
@@ -506,7 +509,7 @@ credentials:
     pattern: |
       (?xm) (?<name>\w{3,40}+) [ ] (?=\S{0,40}\d) ["']? (?<secret>[^\s"'=]{1,256}+) ["']? $
     bad:
-      - 'Dockerfile => ENV DB_PASSWORD hunter2'
+      - 'Dockerfile => ENV DB_PASSWORD hunter{digits:1}'
       - '.netrc => machine git.test login me password {random:16}'
     good: ['Dockerfile => ENV DB_PASSWORD $WORD1']
 
@@ -517,10 +520,10 @@ credentials:
     pattern: |
       (?x) (?<name>[\w-]{3,40}+) (?| "?> (?<secret>[^\s<]{1,512}+) </ | "\s{1,40}+value=" (?<secret>[^"\n]{1,512}+) " )
     bad:
-      - 'pom.xml => <password>admin123</password>'
+      - 'pom.xml => <password>admin{digits:3}</password>'
       - 'Web.config => <add key="ApiKey" value="{hex:32}"/>'
-      - 'a.xml => <property name="db.password">hunter2</property>'
+      - 'a.xml => <property name="db.password">hunter{digits:1}</property>'
     good:
       - 'pom.xml => <password>${env.WORD}</password>'
       - 'strings.xml => <string name="password">Password</string>'
-      - 'a.xml => <!-- <password>admin123</password> -->'
+      - 'a.xml => <!-- <password>admin{digits:3}</password> -->'

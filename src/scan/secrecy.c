@@ -155,7 +155,7 @@ static bool is_place(const char *text) {
 static bool is_code(const char *text) {
     if (looks_random(text) && made_of(text, LOWER UPPER DIGITS "+/=_-."))
         return false;
-    if (strchr("+,;:.)]^=", *text) || CONTAINS(text, "[a-z", "[0-9"))
+    if (strchr("+,;:.)]^=", *text) || CONTAINS(text, "[a-z", "[0-9", "required|", "|min:"))
         return true;
     if (looks_random(text) && strpbrk(text, DIGITS))
         return false;
@@ -176,7 +176,7 @@ static bool is_no_secret(const char *value) {
            is_code(value) || is_version(value) ||
            among(value, " true false null none undefined required optional string text hidden empty unset "
                         "enabled disabled auto default always never prompt inherit write read basic bearer "
-                        "include omit value unknown invalid missing error boolean number ignore ");
+                        "include omit value unknown invalid missing error boolean number ignore varchar ");
 }
 
 Secrecy password_secrecy(const char *value) {
@@ -207,10 +207,10 @@ static Role role_of(const char *name) {
         return ROLE_NONE;
     const char *last = words.items[words.count - 1],
                *before = words.count > 1 ? last - sizeof words.items[0] : "";
-    if (ends_with(last, "password") || ends_with(last, "passwd") || among(last, " dbpass dbpwd "))
+    if (ends_with(last, "password") || ends_with(last, "passwd") || among(last, " pwd dbpass dbpwd "))
         return among(before, " forgot reset change show hide confirm enter is has no type ") ? ROLE_VAGUE
                                                                                              : ROLE_PASSWORD;
-    if (among(last, " pass pwd "))
+    if (equal(last, "pass"))
         return among(before, " db database admin root user mysql redis smtp mail email ftp auth ")
                    ? ROLE_PASSWORD
                    : ROLE_KEY;
@@ -235,7 +235,7 @@ static bool repeats_name(const char *name, const Words *value) {
 /* For a value of letters and separators, which is more often a label or an identifier. */
 static Secrecy wordy_secrecy(const char *name, Role role, const char *value) {
     Words words = words_of(value);
-    if (role < ROLE_SECRET || made_of(value, UPPER "_") || strchr(value, '.'))
+    if (role < ROLE_SECRET || made_of(value, UPPER DIGITS "_") || strchr(value, '.'))
         return SECRECY_NONE;
     if (repeats_name(name, &words))
         return made_of(value, LOWER) && strcasecmp(name, value) != 0 ? SECRECY_POSSIBLE : SECRECY_NONE;
@@ -252,6 +252,15 @@ static Secrecy wordy_secrecy(const char *name, Role role, const char *value) {
     return is_label ? SECRECY_NONE : SECRECY_POSSIBLE;
 }
 
+/* Words with at most one digit among them, as in auth_token_v2. */
+static bool is_wordy(const char *text) {
+    const char *digit = strpbrk(text, DIGITS), *separator = strpbrk(text, "_-");
+    if (!digit)
+        return made_of(text, LOWER UPPER "_-. ");
+    return made_of(text, LOWER UPPER DIGITS "_-") && !strpbrk(digit + 1, DIGITS) && separator &&
+           strpbrk(separator + 1, "_-") && !looks_random(text);
+}
+
 static bool is_ascii(const char *text) {
     while (*text && (uint8_t)*text < 0x80)
         text++;
@@ -262,12 +271,15 @@ Secrecy named_secrecy(const char *name, const char *value) {
     Role role = role_of(name);
     if (!role || is_no_secret(value))
         return SECRECY_NONE;
+    /* The public address of a token on a blockchain. */
+    if (role == ROLE_VAGUE && starts_with(value, "0x") && strlen(value) == 42)
+        return SECRECY_NONE;
     /* As in "signingKey": "signingKey256" */
     if (words_of(name).count > 1 && starts_with(value, name))
         return SECRECY_NONE;
     if (looks_random(value))
         return SECRECY_RANDOM;
-    if (made_of(value, LOWER UPPER "_-. "))
+    if (is_wordy(value))
         return wordy_secrecy(name, role, value);
     bool has_digit = strpbrk(value, DIGITS),
          is_constant = strchr(value, '_') && made_of(value, UPPER DIGITS "_");
