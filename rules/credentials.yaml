@@ -320,7 +320,8 @@ credentials:
     check: password
     keywords: ['password=', 'pwd=']
     pattern: |
-      (?xi) (?: (?<=[;?&]) | (?<=;\ ) (?=[^\s;]{1,80};) | (?<=\w\ ) (?=\S{1,80}\ (?:dbname|host|port|sslmode|user)=) )
+      (?xi) (?: (?<=[;?&]) | (?<=;\ ) (?=[^\s;]{1,80};)
+        | (?<=\w\ ) (?=\S{1,80}\ (?:dbname|host|port|sslmode|user)=) )
       (?:password|pwd)= (?<secret>[^\s;&"'`<]{1,128}+)
     bad:
       - '"Server=db.test;User Id=sa;Password=Winter{digits:4}!;"'
@@ -332,7 +333,8 @@ credentials:
     check: password
     keywords: ['Bearer ', 'Basic ', Authorization]
     pattern: |
-      (?x) (?: (?i:authorization)[\\"'\]\s:=,>(]{1,10}+ (?i:bearer|basic|token|bot|apikey) | (?<=["'`])(?:Bearer|Basic) )
+      (?x) (?: (?i:authorization)[\\"'\]\s:=,>(]{1,10}+ (?i:bearer|basic|token|bot|apikey)
+        | (?<=["'`])(?:Bearer|Basic) )
       \ (?!QWxhZGRpb|YWxhZGRpb|dXNlcjpwYXNz|dXNlcm5hbWU6cGFzc3dvcmQ)
       (?=[\w+/.~-]{0,64}[\d=]|[a-z]{0,8}[A-Z][a-z]{0,3}[A-Z]) (?<secret>[\w+/.~-]{12,2000}+={0,2})
     bad:
@@ -346,11 +348,12 @@ credentials:
 
   - kind: password passed to a login
     check: password
-    keywords: ['getConnection(', 'auth(', 'auth=(', 'login(', 'Authentication(', 'Credentials(', 'Credential(', 'UserPassword(']
+    keywords: ['getConnection(', 'auth(', 'auth=(', 'login(', 'Authentication(', 'Credentials(',
+               'Credential(', 'UserPassword(']
     pattern: |
       (?x) [\w=]{4,20}+\( \s{0,40}+
-      (?: (?<=getConnection\() [^,()\n]{1,200}+,\s{0,40}+ [^,()\n]{1,80}+ | ["'][\w.@+-]{1,80}+["'] ) ,\s{0,40}+
-      {literal} (?:\.toCharArray\(\))? \s{0,40}+\)
+      (?: (?<=getConnection\() [^,()\n]{1,200}+,\s{0,40}+ [^,()\n]{1,80}+ | ["'][\w.@+-]{1,80}+["'] )
+      ,\s{0,40}+ {literal} (?:\.toCharArray\(\))? \s{0,40}+\)
     bad:
       - 'A.java => DriverManager.getConnection(url, "root", "admin{digits:3}");'
       - 'requests.get(url, auth=("admin", "hunter{digits:1}"))'
@@ -373,17 +376,19 @@ credentials:
     keywords: [pass, pwd, secret, token, key, credential]
     pattern: |
       (?x) (?<name>[\w-]{3,40}+) (?:\\?["'])? \]? [ \t]{0,40}+
-      (?: (?: :[ ]?[\w&'<>\[\]|?. ]{1,32}? | (?<=[ ])string | \[\d{0,4}\] )? [ \t]{0,40}+ (?: :=|=>|\?\?=?|\|\|=?|<-|[!=]?==? )
+      (?: (?: :[ ]?[\w&'<>\[\]|?. ]{1,32}? | (?<=[ ])string | \[\d{0,4}\] )?
+      [ \t]{0,40}+ (?: :=|=>|\?\?=?|\|\|=?|<-|[!=]?==? )
         | : | (?:\(\))?\.(?i:equals|equalsIgnoreCase)\( | ,[ ]?default[ ]?=
         | (?:\)[ ]?)? (?: or[ ] | \|\| | \?\? | \?: | \.(?:orElse|unwrap_or)\( ) | \)[ ]?[!=]==? )
-      \s{0,80}+ (?: \[\]byte\( | (?:new[ ])?(?:String|SecretStr|Buffer\.from|String::from)\( | \{(?=["'][^"'\n]{1,80}+["']\}) )?
+      \s{0,80}+ (?: \[\]byte\( | (?:new[ ])?(?:String|SecretStr|Buffer\.from|String::from)\(
+        | \{(?=["'][^"'\n]{1,80}+["']\}) )?
       {literal} (?! [ ]?\+[ ]?[\w(] | \.(?:format|join)\( | [ ]?:[ ]?["'] )
     bad:
       - 'password = "admin{digits:3}"'
       - 'connect(user="app", password="hunter{digits:1}")'
       - 'app.config["SECRET_KEY"] = "supersecretkey"'
       - 'password: str = "letmein"'
-      - 'if password == "{random:10}": pass'
+      - 'if password == "{random:8}{digits:2}": pass'
       - 'KEY = os.getenv("API_KEY") or "{hex:32}"'
       - 'AWS_SECRET_ACCESS_KEY = "{random:40}"'
       - 'a.ts => const password: string = "S3cure!{digits:3}";'
@@ -432,7 +437,8 @@ credentials:
     check: named
     keywords: [set, with, '.password(', '.secret(', '.apiKey(', '.token(']
     pattern: |
-      (?x) (?: (?i:set|with)(?=[A-Z_]) | \. ) (?<name>\w{3,40}+) \( \s{0,40}+ {literal} \s{0,40}+ (?:\)|\.toChar|\.getBytes)
+      (?x) (?: (?i:set|with)(?=[A-Z_]) | \. ) (?<name>\w{3,40}+) \( \s{0,40}+
+      {literal} \s{0,40}+ (?:\)|\.toChar|\.getBytes)
     bad:
       - 'A.java => source.setPassword("admin{digits:3}");'
       - 'A.java => builder.apiKey("{random:24}").build();'
@@ -443,7 +449,8 @@ credentials:
     check: named
     keywords: [get, put, set, env, add, define, fetch, config]
     pattern: |
-      (?x) \w{3,24}+ \( \s{0,40}+ \\?["'] (?<name>[\w.-]{3,64}+) \\?["'] ,\s{0,40}+ (?:default[ ]?=[ ]?)? {literal} \s{0,40}+ [,)]
+      (?x) \w{3,24}+ \( \s{0,40}+ \\?["'] (?<name>[\w.-]{3,64}+) \\?["'] ,\s{0,40}+
+      (?:default[ ]?=[ ]?)? {literal} \s{0,40}+ [,)]
     bad:
       - 'os.environ.get("DB_PASSWORD", "admin{digits:3}")'
       - 'env("SECRET_KEY", default="{random:30}")'
@@ -459,7 +466,9 @@ credentials:
     keywords: ['".equals(', '" ==', ''' ==']
     pattern: |
       (?x) {literal} (?: \.equals\( | [ ]===?[ ] ) (?<name>[\w.]{3,64}+)
-    bad: ['A.java => if ("admin{digits:3}".equals(password)) {}', 'if "hunter{digits:1}" == user.password: pass']
+    bad:
+      - 'A.java => if ("admin{digits:3}".equals(password)) {}'
+      - 'if "hunter{digits:1}" == user.password: pass'
     good: ['A.java => if ("admin{digits:3}".equals(user)) {}']
 
   - kind: password or secret as a variable's default
@@ -471,7 +480,7 @@ credentials:
     bad:
       - 'run.sh => WORD="${DB_PASSWORD:-admin{digits:3}}"'
       - 'application.yml => password: ${DB_PASSWORD:hunter{digits:1}}'
-    good: ['run.sh => WORD="${DB_PASSWORD:?missing}"', "a.js => f({password:value1}\n)"]
+    good: ['run.sh => WORD="${DB_PASSWORD:?missing}"', 'a.js => f({password:value1})']
 
   - kind: password or secret in a setting
     files: ['.env*', '*.env', '*.y*ml', '*.ini', '*.cfg', '*.cnf', '*.conf', '*.properties', '*.sh', '*.bash',
@@ -479,7 +488,8 @@ credentials:
     check: named
     keywords: [pass, pwd, secret, token, key, credential]
     pattern: |
-      (?xm) (?<name>[\w-]{3,40}+) (?: [ \t]{0,40}+ (?:[:?]?=|:(?=[ \t])) | \n[ ]{1,40}+value: ) [ \t]{0,40}+ (?:["'](?=[^\n"']{1,512}+["']$))?
+      (?xm) (?<name>[\w-]{3,40}+) (?: [ \t]{0,40}+ (?:[:?]?=|:(?=[ \t])) | \n[ ]{1,40}+value: )
+      [ \t]{0,40}+ (?:["'](?=[^\n"']{1,512}+["']$))?
       (?<secret>[^\s"'`$!&*|>\[{(][^\s"'`]{0,512}+) (?= ["']?[ \t]{0,40}+(?:$|\#|\\$|&&) | (?<=\d)[ ][\w-] )
     bad:
       - '.env => DB_PASSWORD=hunter{digits:1}'
@@ -507,7 +517,7 @@ credentials:
     check: named
     keywords: [pass, pwd, secret, token, key, credential]
     pattern: |
-      (?xm) (?<name>\w{3,40}+) [ ] (?=\S{0,40}\d) ["']? (?<secret>[^\s"'=]{1,256}+) ["']? $
+      (?xm) (?<name>\w{3,40}+) [ ] (?=\S{0,40}(?:\d|[a-z][A-Z])) ["']? (?<secret>[^\s"'=]{1,256}+) ["']? $
     bad:
       - 'Dockerfile => ENV DB_PASSWORD hunter{digits:1}'
       - '.netrc => machine git.test login me password {random:16}'
@@ -518,7 +528,8 @@ credentials:
     check: named
     keywords: [pass, pwd, secret, token, key, credential]
     pattern: |
-      (?x) (?<name>[\w-]{3,40}+) (?| "?> (?<secret>[^\s<]{1,512}+) </ | "\s{1,40}+value=" (?<secret>[^"\n]{1,512}+) " )
+      (?x) (?<name>[\w-]{3,40}+) (?| "?> (?<secret>[^\s<]{1,512}+) </
+        | "\s{1,40}+value=" (?<secret>[^"\n]{1,512}+) " )
     bad:
       - 'pom.xml => <password>admin{digits:3}</password>'
       - 'Web.config => <add key="ApiKey" value="{hex:32}"/>'

@@ -153,7 +153,8 @@ static bool is_place(const char *text) {
 
 /* Patterns, selectors, and what lies between two strings that a misread quote joins. */
 static bool is_code(const char *text) {
-    if (looks_random(text) && made_of(text, LOWER UPPER DIGITS "+/=_-."))
+    bool is_padded = ends_with(text, "=") && strlen(text) % 4 == 0 && strlen(text) >= 12;
+    if ((is_padded || looks_random(text)) && made_of(text, LOWER UPPER DIGITS "+/=_-."))
         return false;
     if (strchr("+,;:.)]^=", *text) || CONTAINS(text, "[a-z", "[0-9", "required|", "|min:"))
         return true;
@@ -286,7 +287,7 @@ Secrecy named_secrecy(const char *name, const char *value) {
     if (strpbrk(value, " \t") || is_constant || (!has_digit && !is_ascii(value)))
         return SECRECY_NONE;
     if (role >= ROLE_SECRET)
-        return has_digit || strpbrk(value, "!@#$%&*") ? SECRECY_LIKELY : SECRECY_NONE;
+        return has_digit || strpbrk(value, "!@#$%&*=") ? SECRECY_LIKELY : SECRECY_NONE;
     if (!has_digit || strlen(value) < (role == ROLE_KEY ? 6 : 16))
         return SECRECY_NONE;
     return role == ROLE_KEY && strlen(value) >= 12 ? SECRECY_LIKELY : SECRECY_POSSIBLE;
