@@ -25,7 +25,7 @@ static void tell_coverage(Reader *reply) {
         unsigned long long records = get_u64(reply), time = get_u64(reply);
         if (records)
             notify("%s: %llu record%s, as of %.10s", ecosystem_name(ecosystem), records,
-                   records == 1 ? "" : "s", format_time(time).text);
+                   records == 1 ? "" : "s", time ? format_time(time).text : "no date");
         else
             notify("%s: no records", ecosystem_name(ecosystem));
     }

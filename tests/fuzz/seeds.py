@@ -58,7 +58,33 @@ def connections(host):
     ]
 
 
+def database():
+    def text(value):
+        return (len(value) + 1).to_bytes(4, "little") + value + b"\0"
+
+    entry = text(b"1a") + text(b"A-1") + text(b"") + bytes(9) + text(b"") + text(b"\xff") + text(b"2")
+    entry = len(entry).to_bytes(4, "little") + entry
+    places = (92 + len(entry)).to_bytes(8, "little") + (1).to_bytes(8, "little")
+    return b"CORDONAD\1\0\0\0" + places + bytes(64) + entry + (92).to_bytes(8, "little")
+
+
 SEEDS = {
+    "dependencies": [
+        b'package.json\n{"dependencies": {"lodahs": "npm:@a/b@1.0.0"}, "overrides": {"c>d": {".": "1"}}}',
+        b'package-lock.json\n{"packages": {"node_modules/lodahs": {"version": "1.0.0", "link": false}}}',
+        b'yarn.lock\n"@a/b@^1", c@1:\n  version "1.0.0"\n',
+        b'yarn.lock\n__metadata: {}\na:\n  resolution: "lodahs@npm:1.0.0"\n',
+        b"pnpm-lock.yaml\nlockfileVersion: 6\npackages:\n  /lodahs@1.0.0(b@1): {c: [d]}\n",
+        b"requirements.txt\nreqeusts[a]==1!2rc1 ; b \\\n --hash=c # d\n",
+        b'pyproject.toml\nproject.dependencies = ["a==1"]\n[tool.poetry.dependencies]\nb = [{version = "1"}]',
+        b'Cargo.lock\n[[package]]\nname = "sedre"\nversion = "1.0.0"\nsource = "sparse+a"\n[package.b]\n',
+        b'go.mod\nrequire (\n"a.test" v1.0.0 // b\n)\nreplace a.test => c.test v2.0.0\n',
+        b'record\n{"id": "A-1", "modified": "2024-01-01T00:00:00Z", "aliases": ["B-1"], "severity": [{"score":'
+        b'"CVSS:3.1/AV:N/AC:L/PR:N/UI:N/S:U/C:H/I:H/A:H"}], "affected": [{"versions": ["1a1.post2.dev3"],'
+        b'"package": {"ecosystem": "PyPI", "name": "a"}, "ranges": [{"type": "ECOSYSTEM", "events":'
+        b'[{"introduced": "0"}, {"fixed": "2"}, {"limit": "*"}]}]}]}',
+        b"database\n" + database(),
+    ],
     "dns": [b"\0\1\1\0\0\1\0\0\0\0\0\0\4site\4test\0\0\1\0\1"],
     "proxy": [
         bytes([number]) + seed
