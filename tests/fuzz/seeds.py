@@ -79,7 +79,7 @@ SEEDS = {
         b'pyproject.toml\nproject.dependencies = ["a==1"]\n[tool.poetry.dependencies]\nb = [{version = "1"}]',
         b'Cargo.lock\n[[package]]\nname = "sedre"\nversion = "1.0.0"\nsource = "sparse+a"\n[package.b]\n',
         b'go.mod\nrequire (\n"a.test" v1.0.0 // b\n)\nreplace a.test => c.test v2.0.0\n',
-        b'record\n{"id": "A-1", "modified": "2024-01-01T00:00:00Z", "aliases": ["B-1"], "severity": [{"score":'
+        b'record\n{"id": "A-1", "modified": "2024-01-01T00:00:00Z", "aliases": ["B"], "severity": [{"score":'
         b'"CVSS:3.1/AV:N/AC:L/PR:N/UI:N/S:U/C:H/I:H/A:H"}], "affected": [{"versions": ["1a1.post2.dev3"],'
         b'"package": {"ecosystem": "PyPI", "name": "a"}, "ranges": [{"type": "ECOSYSTEM", "events":'
         b'[{"introduced": "0"}, {"fixed": "2"}, {"limit": "*"}]}]}]}',
