@@ -109,6 +109,11 @@ TEST(cargo_and_go_files_are_read) {
         "2 a.test v1.0.0;9 e.test v2.0.0;6 d.test v1.0.0;");
 }
 
+TEST(a_name_longer_than_any_records_is_left_out) {
+    AUTO_FREE char *text = string_format("%0*d==1\nb==2", NAME_MAX_LENGTH + 1, 0);
+    assert_reads("requirements.txt", text, "2 b 2;");
+}
+
 TEST(failures_give_the_line_and_not_the_text) {
     char deep[200] = {0};
     assert_reads("package-lock.json", "{\n'a': secret}", "line 2 is not valid JSON");
@@ -137,4 +142,5 @@ TEST(failures_give_the_line_and_not_the_text) {
 RUN_TESTS(cmocka_unit_test(files_are_known_by_name), cmocka_unit_test(npm_files_are_read),
           cmocka_unit_test(yarn_and_pnpm_files_are_read), cmocka_unit_test(python_files_are_read),
           cmocka_unit_test(cargo_and_go_files_are_read),
+          cmocka_unit_test(a_name_longer_than_any_records_is_left_out),
           cmocka_unit_test(failures_give_the_line_and_not_the_text))
