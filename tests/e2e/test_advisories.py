@@ -115,17 +115,20 @@ def test_records_are_rated_and_withdrawn(imageless):
         record("T-withdrawn", withdrawn=OLD),
         record("T-506", database_specific={"severity": "LOW", "cwe_ids": ["CWE-20", "CWE-506"]}),
         record("MAL-1"),
+        record("T-note", affected(database_specific={"informational": "unmaintained"})),
     )
     found = findings(imageless)
     expected = {"T-stated": "medium", "T-vector": "low", "T-506": "critical", "MAL-1": "critical"}
+    expected["T-note"] = "low"
     assert {finding["rule"]: finding["severity"] for finding in found} == expected
     assert max(len(finding["message"]) for finding in found) < 300
 
 
 def test_without_a_pin_only_a_wholly_malicious_package_is_reported(imageless):
     always = affected("introduced 0")
-    bring(imageless, record("MAL-all", always), record("MAL-some"), record("T-all", always))
-    assert [finding["rule"] for finding in findings(imageless, "widget>=1")] == ["MAL-all"]
+    filed = record("T-filed", affected("introduced 0.0.0-0", database_specific={"categories": ["malicious"]}))
+    bring(imageless, record("MAL-all", always), record("MAL-some"), record("T-all", always), filed)
+    assert rules(scan(imageless, {"requirements.txt": "widget>=1"})) == ["MAL-all", "T-filed"]
 
 
 def test_aliases_are_one_finding_with_the_first_fix_above(imageless):
