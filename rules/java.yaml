@@ -11,6 +11,7 @@ example: |
 
 aliases:
   - {names: "HttpServletRequest ServletRequest HttpServletRequestWrapper MultipartHttpServletRequest WebRequest", becomes: HttpServletRequest}
+  - {names: Yaml, when: {0: "*Safe*"}, becomes: Yaml.safe}
 
 sources:
   - names: >
@@ -103,7 +104,6 @@ sinks:
   - names: "SerializationUtils.deserialize XStream.fromXML Yaml.{load,loadAll} Kryo.readClassAndObject"
     rule: insecure-deserialization
     argument: 0
-    unless: {receiver: "*Safe*"}
     bad: ["new Yaml().load(data);"]
     good: ["Yaml yaml = new Yaml(new SafeConstructor()); yaml.load(data);", "new ObjectMapper().readValue(data, A.class);"]
   - names: "*.{enableDefaultTyping,setAutoTypeSupport}"

@@ -32,8 +32,8 @@ sources:
     good: ["class A { get(@Inject() name: string) { fs.readFile(name) } }\n"]
   - names: process.argv callback.{readline*.question,process.stdin.on}.0
     kind: input
-    bad: [eval(process.argv[2])]
-    good: [fs.readFile(process.argv[2])]
+    bad: ['eval(process.argv[2])']
+    good: ['fs.readFile(process.argv[2])']
   - names: process.env
     kind: environment
     bad: [cp.exec("ls " + process.env.A)]
@@ -95,7 +95,7 @@ sinks:
     rule: code-injection
     argument: "-1"
     bad: ["new Function('a', data)"]
-    good: ["new Function('a', 'return a')(data)"]
+    good: ["const f = new Function('a', 'return a')"]
   - names: setTimeout setInterval
     rule: code-injection
     argument: 0
@@ -196,7 +196,7 @@ sinks:
 sanitisers:
   - names: >
       parseInt parseFloat Number Boolean BigInt Date Number.{parseInt,parseFloat} Math.* *.{length,size,digest,toFixed,toISOString}
-      bcrypt*.{hash,hashSync} type.{number,boolean} @*ParseIntPipe
+      bcrypt*.{hash,hashSync} type.{number,boolean} ?request.{method,user,session,app}
     bad: [cp.exec(String(data))]
     good: ["cp.exec('sleep ' + parseInt(data, 10))", cp.exec("sleep " + +data)]
   - names: "*.{findOne,findById,findByPk,findUnique,findFirst,findAll,findMany,findOneBy}"

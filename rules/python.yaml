@@ -20,7 +20,7 @@ sources:
       full_path, base_url, view_args, referrer, user_agent, authorization, environ, host, GET, POST, FILES, COOKIES, META, body,
       path_info, get_full_path, read, query_params, path_params, query, params, forms, match_info, post, text, rel_url, matchdict,
       json_body, media, get_media, get_param, arguments, query_arguments, body_arguments, uri, get_cookie, get_header}
-    bad: [os.system(flask.request.get_json()["a"]), "def view(request):\n    os.system(request.GET.get('a'))\n"]
+    bad: ['os.system(flask.request.get_json()["a"])', "def view(request):\n    os.system(request.GET.get('a'))\n"]
     good: [os.system(flask.request.method), "def view(request):\n    open(request.user.home)\n"]
   - names: >
       ?self.{get_argument, get_arguments, get_query_argument, get_body_argument, get_cookie, rfile}
@@ -42,12 +42,12 @@ sources:
   - names: input raw_input sys.{argv,stdin} fileinput.input argparse.ArgumentParser.{parse_args,parse_known_args}
     kind: input
     bad: [eval(input())]
-    good: [open(sys.argv[1])]
+    good: ['open(sys.argv[1])']
   - names: >
       {requests,httpx}.{get,post} urllib.request.urlopen os.{environ,getenv} open.{read,readline,readlines}
     kind: environment
-    bad: [os.system("ls " + os.environ["A"])]
-    good: [open(os.environ["A"])]
+    bad: ['os.system("ls " + os.environ["A"])']
+    good: ['open(os.environ["A"])']
 
 sinks:
   - names: >
@@ -236,7 +236,8 @@ sanitisers:
   - names: >
       int float bool len abs round hash id ord type isinstance uuid.UUID decimal.Decimal ipaddress.{ip_address,ip_network,IPv4Address}
       datetime.* hashlib.* *.{hexdigest,hex,isoformat,strftime,pk} generate_password_hash
-      type.{int,float,bool,uuid.UUID,datetime.date,datetime.datetime} @*{Depends,Security} handler.{request,response,db,session,user,current_user}
+      type.{int,float,bool,uuid.UUID,datetime.date,datetime.datetime} type.*.{Request,HttpRequest,Response,Session}
+      @*{Depends,Security} handler.{request,response,db,session,user,current_user} ?request.{method,user,session,app,state}
     bad: [os.system(str(data))]
     good: [os.system("sleep " + str(int(data))), open(hashlib.sha256(data).hexdigest())]
   - names: "?request.*.get"

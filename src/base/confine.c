@@ -151,7 +151,9 @@ int filter_allow_writing(scmp_filter_ctx filter) {
 }
 
 int filter_allow_threads(scmp_filter_ctx filter) {
-    return FILTER_ALLOW(filter, SYS_set_robust_list, SYS_rseq) < 0 ? -1 : filter_allow_masked(filter, SYS_clone, 0, CLONE_THREAD, CLONE_THREAD);
+    return FILTER_ALLOW(filter, SYS_set_robust_list, SYS_rseq) < 0
+               ? -1
+               : filter_allow_masked(filter, SYS_clone, 0, CLONE_THREAD, CLONE_THREAD);
 }
 
 int filter_load(scmp_filter_ctx filter) {

@@ -99,7 +99,8 @@ static int confine(const Grant *grants, size_t count, uint64_t capabilities, boo
     if (!filter || FILTER_ALLOW(filter, SYS_epoll_ctl, SYS_epoll_wait, SYS_epoll_pwait2, SYS_ftruncate) < 0 ||
         filter_allow_masked(filter, SYS_socketpair, 1, SOCKET_TYPE_MASK, SOCK_STREAM) < 0 ||
         (access && filter_allow_reading(filter) < 0) ||
-        (access & ACCESS_WRITE && filter_allow_writing(filter) < 0) || (threads && filter_allow_threads(filter) < 0))
+        (access & ACCESS_WRITE && filter_allow_writing(filter) < 0) ||
+        (threads && filter_allow_threads(filter) < 0))
         return -1;
     return filter_load(filter);
 }

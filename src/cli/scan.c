@@ -43,14 +43,17 @@ static int parse(ScanOptions *options, int count, char **arguments) {
         options->diff = option == 'd' ? optarg : options->diff;
         options->advisories = option == 'a' ? optarg : options->advisories;
         options->policy = option == 'p' ? optarg : options->policy;
-        if (strchr("bsd", option) && set_scope(options, option == 'b' ? SCOPE_BASE : option == 's' ? SCOPE_STAGED : SCOPE_DIFF) < 0)
+        if (strchr("bsd", option) && set_scope(options, option == 'b'   ? SCOPE_BASE
+                                                        : option == 's' ? SCOPE_STAGED
+                                                                        : SCOPE_DIFF) < 0)
             return -1;
         if (option == 'f' && set_format(options, optarg) < 0)
             return -1;
     }
     if (options->base && !*options->base)
         return fail("--base needs a revision");
-    return option < 0 ? -1 : expect_words(count, arguments, 0, options->scope == SCOPE_PATHS ? INT_MAX : 0, NULL);
+    return option < 0 ? -1
+                      : expect_words(count, arguments, 0, options->scope == SCOPE_PATHS ? INT_MAX : 0, NULL);
 }
 
 static int make_order(const ScanOptions *options) {
@@ -66,10 +69,12 @@ static int make_order(const ScanOptions *options) {
 }
 
 static bool is_within(const char *path, const char *folder) {
-    return equal(folder, "/") || (starts_with(path, folder) && (path[strlen(folder)] == '/' || !path[strlen(folder)]));
+    return equal(folder, "/") ||
+           (starts_with(path, folder) && (path[strlen(folder)] == '/' || !path[strlen(folder)]));
 }
 
-/* What the report's paths start from: the repository's top; else this folder; else the nearest that holds them all. */
+/* What the report's paths start from: the repository's top; else this folder; else the nearest that holds
+ * them all. */
 static char *choose_root(const char *here, const Strings *paths) {
     AUTO_FREE char *root = string_copy(paths->items[0]);
     struct stat status;
@@ -79,7 +84,8 @@ static char *choose_root(const char *here, const Strings *paths) {
             slash[slash == root] = 0;
         }
     size_t top = find_top(root);
-    return top ? string_from(root, top) : string_copy(is_within(root, here) && !equal(here, "/") ? here : root);
+    return top ? string_from(root, top)
+               : string_copy(is_within(root, here) && !equal(here, "/") ? here : root);
 }
 
 static int read_input(const ScanOptions *options, const Strings *paths, const char *root, Buffer *input) {

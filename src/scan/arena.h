@@ -43,8 +43,18 @@ void table_add(Arena *arena, Table *table, const char *name, const void *item);
 /* An empty one if there is none. */
 const List *table_list(const Table *table, const char *name) __attribute__((returns_nonnull));
 
-/* Also visits the items that are added meanwhile. */
+typedef struct Cursor {
+    const List *list;
+    uint32_t next;
+} Cursor;
+
+static inline void *cursor_next(Cursor *cursor) {
+    return cursor->next < cursor->list->count ? cursor->list->items[cursor->next++] : NULL;
+}
+
+/* Also visits the items that are added meanwhile. None may be NULL. */
+// NOLINTBEGIN(bugprone-macro-parentheses): a declaration cannot have them
 #define FOR_EACH(Type, item, list)                                                                           \
-    for (Type * item, *item##_index = NULL;                                                                  \
-         (uintptr_t)item##_index < (list)->count && (item = (list)->items[(uintptr_t)item##_index], true);   \
-         item##_index = (Type *)((uintptr_t)item##_index + 1))
+    for (Type * item, *item##_cursor = (void *)&(Cursor){list};                                              \
+         (item = cursor_next((Cursor *)item##_cursor));)
+// NOLINTEND(bugprone-macro-parentheses)

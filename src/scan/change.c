@@ -1,4 +1,5 @@
-/* What a change introduces: both sides are scanned whole, and the old side's findings are taken from the new's. */
+/* What a change introduces: both sides are scanned whole, and the old side's findings are taken from the
+ * new's. */
 #include <ctype.h>
 
 #include "base/file.h"
@@ -20,8 +21,10 @@ static void add_file(Change *change, const char *path) {
     if (*slot)
         return;
     *slot = change;
-    list_add(change->arena, change->old_scans, ARENA_NEW(change->arena, FileScan, change->before, path, json_object()));
-    list_add(change->arena, change->new_scans, ARENA_NEW(change->arena, FileScan, change->after, path, json_object()));
+    list_add(change->arena, change->old_scans,
+             ARENA_NEW(change->arena, FileScan, change->before, path, json_object()));
+    list_add(change->arena, change->new_scans,
+             ARENA_NEW(change->arena, FileScan, change->after, path, json_object()));
 }
 
 /* A name whose users may now have other findings. */
@@ -36,7 +39,8 @@ static const char *module_word(Arena *arena, const char *path) {
         AUTO_FREE char *folder = path_folder(path);
         return arena_join(arena, path_name(folder), "", "");
     }
-    size_t length = ends_with(name, "Impl.java") ? strlen(name) - strlen("Impl.java") : (size_t)(strchrnul(name, '.') - name);
+    size_t length = ends_with(name, "Impl.java") ? strlen(name) - strlen("Impl.java")
+                                                 : (size_t)(strchrnul(name, '.') - name);
     return arena_text(arena, name, length);
 }
 
@@ -45,8 +49,9 @@ static void add_leads(Change *change, const FileScan *old, const FileScan *new, 
     json_t *contract;
     json_object_foreach (old->contracts, name, contract)
         if (new->exists && !json_equal(contract, json_object_get(new->contracts, name)))
-            list_add(change->arena, leads, ARENA_NEW(change->arena, Lead, new->path, module_word(change->arena, new->path),
-                                                     equal(name, "default") || equal(name, "exports") ? "" : name));
+            list_add(change->arena, leads,
+                     ARENA_NEW(change->arena, Lead, new->path, module_word(change->arena, new->path),
+                               equal(name, "default") || equal(name, "exports") ? "" : name));
 }
 
 static bool is_word_byte(char byte) {
@@ -63,25 +68,32 @@ static bool mentions(const char *text, const char *word) {
 static int is_code(void *context, const char *path) {
     Language language;
     Grammar grammar;
-    return ends_with(path, "/") ? !ends_with(path, "node_modules/") : language_of(path, NULL, &language, &grammar);
+    return ends_with(path, "/") ? !ends_with(path, "node_modules/")
+                                : language_of(path, NULL, &language, &grammar);
 }
 
 static bool may_use(const char *path, const char *text, const Lead *lead) {
     Language own, other;
     Grammar grammar;
     size_t folder = (size_t)(path_name(path) - path);
-    bool beside = folder == (size_t)(path_name(lead->path) - lead->path) && strncmp(path, lead->path, folder) == 0;
-    if (!language_of(path, NULL, &own, &grammar) || !language_of(lead->path, NULL, &other, &grammar) || own != other)
+    bool beside =
+        folder == (size_t)(path_name(lead->path) - lead->path) && strncmp(path, lead->path, folder) == 0;
+    if (!language_of(path, NULL, &own, &grammar) || !language_of(lead->path, NULL, &other, &grammar) ||
+        own != other)
         return false;
     /* A script may import it under any name. A package may pass it on under its own. */
     AUTO_FREE char *package = path_folder(lead->path);
-    return own == LANGUAGE_SCRIPT && *lead->module && mentions(text, lead->module) && (strstr(text, "import ") || !*lead->name || mentions(text, lead->name) || strstr(text, "require("))
+    return own == LANGUAGE_SCRIPT && *lead->module && mentions(text, lead->module) &&
+                   (strstr(text, "import ") || !*lead->name || mentions(text, lead->name) ||
+                    strstr(text, "require("))
                ? true
-               : mentions(text, lead->name) && *lead->name && (beside || mentions(text, lead->module) || mentions(text, path_name(package)));
+               : mentions(text, lead->name) && *lead->name &&
+                     (beside || mentions(text, lead->module) || mentions(text, path_name(package)));
 }
 
 static int add_users(Change *change, const List *leads) {
-    if (!change->code_files.count && tree_walk(change->after->tree, "", is_code, NULL, &change->code_files) < 0)
+    if (!change->code_files.count &&
+        tree_walk(change->after->tree, "", is_code, NULL, &change->code_files) < 0)
         return -1;
     for (size_t i = 0; i < change->code_files.count; i++) {
         AUTO_BUFFER Buffer bytes = {0};
@@ -110,7 +122,8 @@ static int scan_wave(const Checks *checks, Change *change, uint32_t first, List 
     return 0;
 }
 
-int scan_change(const Checks *checks, const Program *before, const Program *after, List *old_scans, List *new_scans) {
+int scan_change(const Checks *checks, const Program *before, const Program *after, List *old_scans,
+                List *new_scans) {
     static Arena arena;
     Change change = {before, after, &arena, old_scans, new_scans};
     int result = 0;
@@ -131,8 +144,10 @@ int scan_change(const Checks *checks, const Program *before, const Program *afte
 
 /* The closest matches are paired first, so that of two equal faults the one that is left is the new one. */
 static char *key_of(const json_t *finding, int closeness) {
-    return string_format("%s\n%s\n%s\n%s\n%lld", json_get_text(finding, "rule"), json_get_text(finding, "identity"),
-                         closeness > 0 ? json_get_text(finding, "path") : "", closeness > 1 ? json_get_text(finding, "context") : "",
+    return string_format("%s\n%s\n%s\n%s\n%lld", json_get_text(finding, "rule"),
+                         json_get_text(finding, "identity"),
+                         closeness > 0 ? json_get_text(finding, "path") : "",
+                         closeness > 1 ? json_get_text(finding, "context") : "",
                          closeness > 2 ? json_integer_value(json_object_get(finding, "line")) : 0);
 }
 

@@ -1,5 +1,5 @@
-/* Credentials that are written into a text file of any kind. The patterns are data: the "credentials" section of
- * a rule file. */
+/* Credentials that are written into a text file of any kind. The patterns are data: the "credentials" section
+ * of a rule file. */
 #pragma once
 
 #include "scan/finding.h"

@@ -10,8 +10,10 @@
 
 /* Text that is no program, so that a search for credentials is all that it needs. */
 #define DATA_ENDINGS                                                                                         \
-    ".md.markdown.rst.txt.adoc.tex.po.pot.json.jsonl.json5.jsonc.yaml.yml.toml.ini.cfg.conf.config.env.properties" \
-    ".xml.svg.csv.tsv.lock.sum.mod.work.css.scss.less.sass.map.pem.key.crt.pub.log.in.example.sample.dist.snap.proto" \
+    ".md.markdown.rst.txt.adoc.tex.po.pot.json.jsonl.json5.jsonc.yaml.yml.toml.ini.cfg.conf.config.env."     \
+    "properties"                                                                                             \
+    ".xml.svg.csv.tsv.lock.sum.mod.work.css.scss.less.sass.map.pem.key.crt.pub.log.in.example.sample.dist."  \
+    "snap.proto"                                                                                             \
     ".graphql.typed.diff.patch.html.htm.local.development.production.tfvars.golden."
 
 static void set_gap(FileScan *scan, Gap gap, const char *reason) {
@@ -24,14 +26,17 @@ static void set_gap(FileScan *scan, Gap gap, const char *reason) {
 static bool is_data(const Source *source) {
     const char *name = path_name(source->path), *dot = strrchr(name, '.'), *text = buffer_text(&source->text);
     AUTO_FREE char *ending = string_format("%s.", dot ? dot : "");
-    if (starts_with(text, "#!") || (strcasestr(".html.htm.svg.", ending) && dot && strcasestr(text, "<script")))
+    if (starts_with(text, "#!") ||
+        (strcasestr(".html.htm.svg.", ending) && dot && strcasestr(text, "<script")))
         return false;
     return !dot || dot == name || starts_with(name, ".env") || strcasestr(DATA_ENDINGS, ending);
 }
 
 static void scan_code(const Checks *checks, FileScan *scan, const CodeFile *file) {
-    AUTO_FREE char *partial = string_format("it has a syntax error on line %u; the code around that was scanned", file->error_line);
-    if (file->problem || code_analyse(scan->program, checks->rules, file, scan->findings, scan->contracts) < 0)
+    AUTO_FREE char *partial =
+        string_format("it has a syntax error on line %u; the code around that was scanned", file->error_line);
+    if (file->problem ||
+        code_analyse(scan->program, checks->rules, file, scan->findings, scan->contracts) < 0)
         set_gap(scan, GAP_FAILED, file->problem ? file->problem : failure());
     else if (file->error_line)
         set_gap(scan, GAP_PARTIAL, partial);
@@ -48,12 +53,15 @@ static void scan_text(const Checks *checks, FileScan *scan, const Source *source
 }
 
 static void explain_unread(FileScan *scan, int kind, bool is_covered) {
-    AUTO_FREE char *too_large = string_format("it is larger than scan.file_size, %s", format_size(scan->program->tree->ground->file_limit).text);
+    AUTO_FREE char *too_large = string_format("it is larger than scan.file_size, %s",
+                                              format_size(scan->program->tree->ground->file_limit).text);
     if (kind == FILE_OTHER)
         set_gap(scan, is_covered ? GAP_UNCOVERED : GAP_BINARY, "it is a link, a submodule or a special file");
     else
         set_gap(scan, is_covered || kind < 0 ? GAP_FAILED : GAP_UNCOVERED,
-                kind < 0 ? failure() : kind == FILE_TOO_LARGE ? too_large : "the patch does not hold its content; make it with --binary");
+                kind < 0                 ? failure()
+                : kind == FILE_TOO_LARGE ? too_large
+                                         : "the patch does not hold its content; make it with --binary");
 }
 
 static void scan_file(const Checks *checks, FileScan *scan) {
@@ -99,7 +107,8 @@ int scan_files(const Checks *checks, FileScan **scans, size_t count) {
     size_t started = 0;
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, ANALYSIS_STACK);
-    while (started < smaller(checks->threads, count) && pthread_create(&threads[started], &attributes, work, &batch) == 0)
+    while (started < smaller(checks->threads, count) &&
+           pthread_create(&threads[started], &attributes, work, &batch) == 0)
         started++;
     pthread_attr_destroy(&attributes);
     for (size_t i = 0; i < started; i++)

@@ -38,7 +38,8 @@ int scan_order_new(const Policy *policy) {
     put_string(&bytes, named ? policy->advisories : absolute ? absolute : database);
     put_u8(&bytes, named);
     AUTO_CLOSE int order = make_memory_file("scan order");
-    if (order < 0 || put_rule_files(&bytes, &policy->scan_rules) < 0 || write_all(order, bytes.data, bytes.length) < 0)
+    if (order < 0 || put_rule_files(&bytes, &policy->scan_rules) < 0 ||
+        write_all(order, bytes.data, bytes.length) < 0)
         return -1;
     return take_fd(&order);
 }
@@ -49,7 +50,8 @@ int scan_order_prepare(int order, const Policy *policy, const char *workspace, c
     put_string(&body, base);
     put_string(&body, getenv("HOME"));
     put_string(&body, getenv("XDG_CONFIG_HOME"));
-    return base || policy->scan_rules.count ? worker_run(SCAN_WORKER, SCAN_PREPARE, &body, FDS(order), NULL) : 0;
+    return base || policy->scan_rules.count ? worker_run(SCAN_WORKER, SCAN_PREPARE, &body, FDS(order), NULL)
+                                            : 0;
 }
 
 int scan_order_load(ScanOrder *order, int fd) {

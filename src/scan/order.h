@@ -1,5 +1,5 @@
-/* The jobs of cordon-scanner, and the order that each of them follows: a file in memory with the policy's settings,
- * the user's rule files and, once prepared, the base of a sandbox's change. */
+/* The jobs of cordon-scanner, and the order that each of them follows: a file in memory with the policy's
+ * settings, the user's rule files and, once prepared, the base of a sandbox's change. */
 #pragma once
 
 #include "base/worker.h"
@@ -11,14 +11,14 @@
 typedef enum ScanFormat { FORMAT_TEXT, FORMAT_JSON, FORMAT_SARIF } ScanFormat;
 typedef enum ScanScope { SCOPE_PATHS, SCOPE_BASE, SCOPE_STAGED, SCOPE_DIFF } ScanScope;
 
-/* The first descriptor of each is the order. Those that scan write the report to the second, and reply with string
- * JSON: its summary. */
+/* The first descriptor of each is the order. Those that scan write the report to the second, and reply with
+ * string JSON: its summary. */
 enum {
-    /* string absolute root, u8 ScanFormat, u8 ScanScope, string base, string $HOME, string $XDG_CONFIG_HOME. The
-     * third descriptor holds the patch, or strings: the paths. */
+    /* string absolute root, u8 ScanFormat, u8 ScanScope, string base, string $HOME, string $XDG_CONFIG_HOME.
+     * The third descriptor holds the patch, or strings: the paths. */
     SCAN_FOLDER = MESSAGE_FIRST_OWN,
-    /* string absolute workspace, string base or "", string $HOME, string $XDG_CONFIG_HOME. Checks the rule files,
-     * and adds the base to the order. */
+    /* string absolute workspace, string base or "", string $HOME, string $XDG_CONFIG_HOME. Checks the rule
+     * files, and adds the base to the order. */
     SCAN_PREPARE,
     /* u8 a workspace went in. More descriptors: the patch, the drive. */
     SCAN_BUNDLE,

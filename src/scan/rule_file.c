@@ -9,7 +9,8 @@
 #define MAX_DEPTH 8
 
 #define EMBED_RULES(name)                                                                                    \
-    __asm__(".pushsection .rodata\n" #name "_rules: .incbin \"" RULES_FOLDER "/" #name ".yaml\"\n.byte 0\n.popsection"); \
+    __asm__(".pushsection .rodata\n" #name "_rules: .incbin \"" RULES_FOLDER "/" #name                       \
+            ".yaml\"\n.byte 0\n.popsection");                                                                \
     extern const char name##_rules[]
 EMBED_RULES(common);
 EMBED_RULES(credentials);
@@ -36,8 +37,11 @@ static int advance(RuleFile *file) {
     bool parsed = yaml_parser_parse(&file->parser, &file->event);
     file->line = (parsed ? file->event.start_mark.line : file->parser.problem_mark.line) + 1;
     if (!parsed)
-        return fail("this is not valid YAML: %s", file->parser.problem ? file->parser.problem : "out of memory");
-    return file->event.type == YAML_ALIAS_EVENT ? fail("aliases are not supported; put a name that starts with * in quotes") : 0;
+        return fail("this is not valid YAML: %s",
+                    file->parser.problem ? file->parser.problem : "out of memory");
+    return file->event.type == YAML_ALIAS_EVENT
+               ? fail("aliases are not supported; put a name that starts with * in quotes")
+               : 0;
 }
 
 /* Of the value that starts with the current event. Every scalar is a string. */
@@ -52,7 +56,8 @@ static json_t *read_value(RuleFile *file, unsigned depth) {
         AUTO_JSON json_t *item = read_value(file, depth + 1);
         if (item && is_map && (!json_is_string(item) || json_object_get(all, json_string_value(item))))
             return fail("a key must be plain text, and be set once"), NULL;
-        if (!item || (is_map ? advance(file) < 0 || json_object_set_new(all, json_string_value(item), read_value(file, depth + 1)) < 0
+        if (!item || (is_map ? advance(file) < 0 || json_object_set_new(all, json_string_value(item),
+                                                                        read_value(file, depth + 1)) < 0
                              : json_array_append(all, item) < 0))
             break;
     }
@@ -114,14 +119,17 @@ static int add_rule(RuleFile *file, json_t *item) {
     json_t *severities = json_object_get(item, "severity"), *level;
     const char *cause;
     uint64_t cwe = 0;
-    if (check_keys(item, "id title cwe sink fix severity") < 0 || read_text(file, item, "id", &rule->id) < 0 ||
-        check_name("rule", rule->id) < 0 || read_text(file, item, "title", &rule->title) < 0 ||
-        read_text(file, item, "sink", &rule->sink) < 0 || read_text(file, item, "fix", &rule->fix) < 0)
+    if (check_keys(item, "id title cwe sink fix severity") < 0 ||
+        read_text(file, item, "id", &rule->id) < 0 || check_name("rule", rule->id) < 0 ||
+        read_text(file, item, "title", &rule->title) < 0 || read_text(file, item, "sink", &rule->sink) < 0 ||
+        read_text(file, item, "fix", &rule->fix) < 0)
         return -1;
-    if (json_object_get(item, "cwe") && (parse_count(json_get_text(item, "cwe"), &cwe) < 0 || cwe > UINT16_MAX))
+    if (json_object_get(item, "cwe") &&
+        (parse_count(json_get_text(item, "cwe"), &cwe) < 0 || cwe > UINT16_MAX))
         return fail("cwe must be a number");
     if (find_rule(rules, rule->id) || rules->rules.count == 64)
-        return fail(rules->rules.count == 64 ? "%s is past the limit of 64 rules" : "%s is defined twice", rule->id);
+        return fail(rules->rules.count == 64 ? "%s is past the limit of 64 rules" : "%s is defined twice",
+                    rule->id);
     json_object_foreach (severities, cause, level) {
         int index = choose("cause", cause, "request input whole built value literal use");
         if (index < 0 || choose("severity", json_get_text(severities, cause), "critical high medium low") < 0)
@@ -130,14 +138,17 @@ static int add_rule(RuleFile *file, json_t *item) {
     }
     rule->cwe = (unsigned)cwe;
     list_add(&rules->arena, &rules->rules, rule);
-    return json_object_size(severities) ? 0 : fail("severity must map causes to severities, as in {request: high}");
+    return json_object_size(severities)
+               ? 0
+               : fail("severity must map causes to severities, as in {request: high}");
 }
 
 static int add_exemption(RuleFile *file, json_t *item) {
     Exemption *exemption = ARENA_NEW(&file->rules->arena, Exemption, "*", "**");
     const char *reason;
     if (check_keys(item, "rule path reason") < 0 || read_text(file, item, "reason", &reason) < 0 ||
-        ((json_object_get(item, "rule") || !json_object_get(item, "path")) && read_text(file, item, "rule", &exemption->rule) < 0) ||
+        ((json_object_get(item, "rule") || !json_object_get(item, "path")) &&
+         read_text(file, item, "rule", &exemption->rule) < 0) ||
         (json_object_get(item, "path") && read_text(file, item, "path", &exemption->path) < 0))
         return -1;
     list_add(&file->rules->arena, &file->rules->exemptions, exemption);
@@ -148,7 +159,8 @@ static int read_conditions(RuleFile *file, json_t *item, const char *key, RuleEn
     json_t *conditions = json_object_get(item, key), *patterns;
     const char *argument;
     json_object_foreach (conditions, argument, patterns) {
-        Condition *condition = ARENA_NEW(&file->rules->arena, Condition, keep(file, argument), .wanted = equal(key, "when"));
+        Condition *condition =
+            ARENA_NEW(&file->rules->arena, Condition, keep(file, argument), .wanted = equal(key, "when"));
         list_add(&file->rules->arena, &entry->conditions, condition);
         if (read_texts(file, patterns, key, &condition->patterns) < 0)
             return -1;
@@ -175,20 +187,22 @@ static int read_rule_names(RuleFile *file, json_t *item, RuleEntry *entry) {
 static int add_entry(RuleFile *file, json_t *item, Role role) {
     static const struct {
         const char *keys, *kinds;
-    } sections[] = {
-        {"names kind into", "request input environment"},
-        {"names rule argument kind when unless", "any sql arguments"},
-        {"names rule", "any"},
-        {"names rules when unless", "any"},
-        {"names rules argument kind when unless", "true false throws"},
-        {"names kind argument into when unless",
-         "keep normalise concat path printf format join list record append absorb put get remove each then equals contains mix error stop"},
-        {"names becomes", "any"}};
+    } sections[] = {{"names kind into", "request input environment"},
+                    {"names rule argument kind when unless", "any sql arguments"},
+                    {"names rule", "any"},
+                    {"names rules when unless", "any"},
+                    {"names rules argument kind when unless", "true false throws"},
+                    {"names kind argument into when unless",
+                     "keep normalise concat path printf format join list record append absorb put get remove "
+                     "each then equals contains mix error stop"},
+                    {"names becomes when unless", "any"}};
     RuleEntry *entry = ARENA_NEW(&file->rules->arena, RuleEntry, role);
     List names = {0};
-    if (check_keys(item, sections[role].keys) < 0 || read_texts(file, json_object_get(item, "names"), "names", &names) < 0 ||
+    if (check_keys(item, sections[role].keys) < 0 ||
+        read_texts(file, json_object_get(item, "names"), "names", &names) < 0 ||
         read_texts(file, json_object_get(item, "argument"), "argument", &entry->arguments) < 0 ||
-        (json_object_get(item, "kind") && (entry->kind = choose("kind", json_get_text(item, "kind"), sections[role].kinds)) < 0) ||
+        (json_object_get(item, "kind") &&
+         (entry->kind = choose("kind", json_get_text(item, "kind"), sections[role].kinds)) < 0) ||
         (json_object_get(item, "into") && read_text(file, item, "into", &entry->into) < 0) ||
         (role == ROLE_ALIAS && read_text(file, item, "becomes", &entry->becomes) < 0) ||
         read_conditions(file, item, "when", entry) < 0 || read_conditions(file, item, "unless", entry) < 0 ||
@@ -203,7 +217,9 @@ static int add_entry(RuleFile *file, json_t *item, Role role) {
     return 0;
 }
 
-#define SECTIONS "sources sinks mentions sanitisers checks models aliases rules ignore credentials version languages example"
+#define SECTIONS                                                                                             \
+    "sources sinks mentions sanitisers checks models aliases rules ignore credentials version languages "    \
+    "example"
 enum { SECTION_RULES = ROLE_COUNT, SECTION_IGNORE, SECTION_CREDENTIALS, SECTION_VERSION, SECTION_LANGUAGES };
 
 static int read_section(RuleFile *file, int section) {
@@ -236,7 +252,8 @@ static int read_setting(RuleFile *file, int section) {
     if (section == SECTION_VERSION && (!json_is_string(value) || !equal(json_string_value(value), "1")))
         return fail("this Cordon reads only version %d of rule files", RULES_VERSION);
     FOR_EACH (const char, name, &names) {
-        int language = choose("language", equal(name, "typescript") ? "javascript" : name, "python javascript java go");
+        int language =
+            choose("language", equal(name, "typescript") ? "javascript" : name, "python javascript java go");
         if (language < 0)
             return -1;
         file->languages |= 1U << language;
@@ -253,11 +270,16 @@ static int read_document(RuleFile *file) {
         return fail("a rule file must be a mapping that starts with \"version: %d\"", RULES_VERSION);
     while (advance(file) == 0) {
         if (file->event.type == YAML_MAPPING_END_EVENT)
-            return advance(file) < 0 || advance(file) < 0 ? -1 : file->event.type == YAML_STREAM_END_EVENT ? 0 : fail("a rule file holds one document");
-        int section = choose("key", file->event.type == YAML_SCALAR_EVENT ? (const char *)file->event.data.scalar.value : "", SECTIONS);
+            return advance(file) < 0 || advance(file) < 0      ? -1
+                   : file->event.type == YAML_STREAM_END_EVENT ? 0
+                                                               : fail("a rule file holds one document");
+        int section = choose(
+            "key", file->event.type == YAML_SCALAR_EVENT ? (const char *)file->event.data.scalar.value : "",
+            SECTIONS);
         if (section >= 0 && seen >> section & 1)
             return fail("this key is set twice");
-        if (section < 0 || advance(file) < 0 || (section < SECTION_VERSION ? read_section : read_setting)(file, section) < 0)
+        if (section < 0 || advance(file) < 0 ||
+            (section < SECTION_VERSION ? read_section : read_setting)(file, section) < 0)
             break;
         seen |= 1U << section;
     }
@@ -279,8 +301,9 @@ int rules_add_file(Rules *rules, const char *name, const Buffer *content) {
 }
 
 Rules *rules_new(void) {
-    const char *const files[][2] = {{"common", common_rules}, {"credentials", credentials_rules}, {"python", python_rules},
-                                    {"javascript", javascript_rules}, {"java", java_rules}, {"go", go_rules}};
+    const char *const files[][2] = {{"common", common_rules}, {"credentials", credentials_rules},
+                                    {"python", python_rules}, {"javascript", javascript_rules},
+                                    {"java", java_rules},     {"go", go_rules}};
     Rules *rules = allocate(sizeof *rules);
     rules->credentials = credential_rules_new();
     for (size_t i = 0; i < COUNT_OF(files); i++)

@@ -30,7 +30,8 @@ static int add_pattern(Rules *rules, Language language, const char *text, const 
     const char *head = arena_text(arena, text, (size_t)(open - text));
     char *rest = arena_text(arena, open + 1, (size_t)(close - open - 1));
     for (const char *choice; (choice = strsep(&rest, ","));)
-        if (add_pattern(rules, language, arena_join(arena, head, choice + strspn(choice, " \n"), close + 1), entry) < 0)
+        if (add_pattern(rules, language, arena_join(arena, head, choice + strspn(choice, " \n"), close + 1),
+                        entry) < 0)
             return -1;
     return 0;
 }
@@ -69,18 +70,21 @@ bool pattern_matches(const char *pattern, const char *text) {
 }
 
 Matches rules_match(const Rules *rules, Language language, Role role, const char *name, const char *other) {
-    return (Matches){table_list(&rules->by_last_name[language], last_name(name)), &rules->loose[language][role], role, name, other};
+    return (Matches){table_list(&rules->by_last_name[language], last_name(name)),
+                     &rules->loose[language][role], role, name, other};
 }
 
 const Pattern *matches_next(Matches *matches) {
     uint32_t named = matches->named->count;
     while (matches->next < named + matches->loose->count) {
         uint32_t index = matches->next++;
-        const Pattern *pattern = index < named ? matches->named->items[index] : matches->loose->items[index - named];
+        const Pattern *pattern =
+            index < named ? matches->named->items[index] : matches->loose->items[index - named];
         if (pattern->entry->role != matches->role ||
             (index >= named && !pattern_matches(last_name(pattern->text), last_name(matches->name))))
             continue;
-        if (pattern_matches(pattern->text, matches->name) || (matches->other && pattern_matches(pattern->text, matches->other)))
+        if (pattern_matches(pattern->text, matches->name) ||
+            (matches->other && pattern_matches(pattern->text, matches->other)))
             return pattern;
     }
     return NULL;

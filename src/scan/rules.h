@@ -27,15 +27,43 @@ typedef struct ScanRule {
 } ScanRule;
 
 /* The sections of a rule file that match names. */
-typedef enum Role { ROLE_SOURCE, ROLE_SINK, ROLE_MENTION, ROLE_SANITISER, ROLE_CHECK, ROLE_MODEL, ROLE_ALIAS, ROLE_COUNT } Role;
+typedef enum Role {
+    ROLE_SOURCE,
+    ROLE_SINK,
+    ROLE_MENTION,
+    ROLE_SANITISER,
+    ROLE_CHECK,
+    ROLE_MODEL,
+    ROLE_ALIAS,
+    ROLE_COUNT
+} Role;
 
 /* The values of "kind", in the order of rule_file.c's names. */
 typedef enum OriginKind { ORIGIN_REQUEST, ORIGIN_INPUT, ORIGIN_ENVIRONMENT, ORIGIN_PARAMETER } OriginKind;
 typedef enum SinkKind { SINK_ANY, SINK_SQL, SINK_ARGUMENTS } SinkKind;
 typedef enum CheckKind { CHECK_TRUE, CHECK_FALSE, CHECK_THROWS } CheckKind;
 typedef enum ModelKind {
-    MODEL_KEEP, MODEL_NORMALISE, MODEL_CONCAT, MODEL_PATH, MODEL_PRINTF, MODEL_FORMAT, MODEL_JOIN, MODEL_LIST, MODEL_RECORD, MODEL_APPEND, MODEL_ABSORB,
-    MODEL_PUT, MODEL_GET, MODEL_REMOVE, MODEL_EACH, MODEL_THEN, MODEL_EQUALS, MODEL_CONTAINS, MODEL_MIX, MODEL_ERROR, MODEL_STOP,
+    MODEL_KEEP,
+    MODEL_NORMALISE,
+    MODEL_CONCAT,
+    MODEL_PATH,
+    MODEL_PRINTF,
+    MODEL_FORMAT,
+    MODEL_JOIN,
+    MODEL_LIST,
+    MODEL_RECORD,
+    MODEL_APPEND,
+    MODEL_ABSORB,
+    MODEL_PUT,
+    MODEL_GET,
+    MODEL_REMOVE,
+    MODEL_EACH,
+    MODEL_THEN,
+    MODEL_EQUALS,
+    MODEL_CONTAINS,
+    MODEL_MIX,
+    MODEL_ERROR,
+    MODEL_STOP,
 } ModelKind;
 
 typedef struct Condition {

@@ -18,17 +18,21 @@ static json_t *plain_message(const char *text) {
 static json_t *location_of(const json_t *place) {
     AUTO_BUFFER Buffer uri = {0};
     for (const char *next = json_get_text(place, "path"); *next; next++)
-        buffer_printf(&uri, isalnum((uint8_t)*next) || strchr("/-._~", *next) ? "%c" : "%%%02X", (uint8_t)*next);
-    json_t *region = json_pack("{sO sO sO sO}", "startLine", json_object_get(place, "line"), "startColumn",
-                               json_object_get(place, "column"), "endLine", json_object_get(place, "end_line"),
-                               "endColumn", json_object_get(place, "end_column"));
-    return json_pack("{s{s{ss} so*}}", "physicalLocation", "artifactLocation", "uri", buffer_text(&uri), "region", region);
+        buffer_printf(&uri, isalnum((uint8_t)*next) || strchr("/-._~", *next) ? "%c" : "%%%02X",
+                      (uint8_t)*next);
+    json_t *region =
+        json_pack("{sO sO sO sO}", "startLine", json_object_get(place, "line"), "startColumn",
+                  json_object_get(place, "column"), "endLine", json_object_get(place, "end_line"),
+                  "endColumn", json_object_get(place, "end_column"));
+    return json_pack("{s{s{ss} so*}}", "physicalLocation", "artifactLocation", "uri", buffer_text(&uri),
+                     "region", region);
 }
 
 static const char *level_of(const json_t *item) {
-    return json_is_true(json_object_get(item, "blocking"))    ? "error"
-           : equal(json_get_text(item, "severity"), "low") || equal(json_get_text(item, "kind"), "binary") ? "note"
-                                                              : "warning";
+    return json_is_true(json_object_get(item, "blocking")) ? "error"
+           : equal(json_get_text(item, "severity"), "low") || equal(json_get_text(item, "kind"), "binary")
+               ? "note"
+               : "warning";
 }
 
 static json_t *rule_of(const json_t *finding) {
@@ -36,8 +40,8 @@ static json_t *rule_of(const json_t *finding) {
     static const char *const scores[] = {"0.0", "9.5", "8.0", "5.5", "2.0"};
     json_int_t cwe = json_integer_value(json_object_get(finding, "cwe"));
     return json_pack("{ss so so s{s[so*] ss}}", "id", json_get_text(finding, "rule"), "shortDescription",
-                     message_of(finding, "title"), "help", message_of(finding, "fix"), "properties", "tags", "security",
-                     cwe ? json_sprintf("external/cwe/cwe-%lld", cwe) : NULL, "security-severity",
+                     message_of(finding, "title"), "help", message_of(finding, "fix"), "properties", "tags",
+                     "security", cwe ? json_sprintf("external/cwe/cwe-%lld", cwe) : NULL, "security-severity",
                      scores[severity_named(json_get_text(finding, "severity"))]);
 }
 
@@ -64,9 +68,10 @@ static json_t *results_of(const json_t *findings, json_t *rules) {
             json_array_append_new(rules, rule_of(finding));
         }
         json_array_append_new(
-            results, json_pack("{ss sO ss so s[o] so* s{ss ss}}", "ruleId", rule, "ruleIndex", json_object_get(numbers, rule),
-                               "level", level_of(finding), "message", plain_message(json_get_text(finding, "message")),
-                               "locations", location_of(finding), "codeFlows", flows_of(finding), "properties", "severity",
+            results, json_pack("{ss sO ss so s[o] so* s{ss ss}}", "ruleId", rule, "ruleIndex",
+                               json_object_get(numbers, rule), "level", level_of(finding), "message",
+                               plain_message(json_get_text(finding, "message")), "locations",
+                               location_of(finding), "codeFlows", flows_of(finding), "properties", "severity",
                                json_get_text(finding, "severity"), "fix", json_get_text(finding, "fix")));
     }
     return results;
@@ -78,21 +83,25 @@ static json_t *invocation_of(const json_t *report) {
     size_t index;
     json_t *gap, *notes = json_array();
     if (!successful)
-        json_array_append_new(notes, json_pack("{ss so}", "level", "error", "message", plain_message(json_get_text(report, "error"))));
+        json_array_append_new(notes, json_pack("{ss so}", "level", "error", "message",
+                                               plain_message(json_get_text(report, "error"))));
     if (*json_get_text(advisories, "message"))
-        json_array_append_new(notes, json_pack("{ss so}", "level", level_of(advisories), "message", message_of(advisories, "message")));
+        json_array_append_new(notes, json_pack("{ss so}", "level", level_of(advisories), "message",
+                                               message_of(advisories, "message")));
     json_array_foreach (json_object_get(report, "not_scanned"), index, gap) {
         AUTO_FREE char *text = string_format("not scanned: %s", json_get_text(gap, "reason"));
         successful &= !equal(json_get_text(gap, "kind"), "failed");
-        json_array_append_new(notes, json_pack("{ss so s[o]}", "level", level_of(gap), "message", plain_message(text), "locations", location_of(gap)));
+        json_array_append_new(notes, json_pack("{ss so s[o]}", "level", level_of(gap), "message",
+                                               plain_message(text), "locations", location_of(gap)));
     }
     return json_pack("{sb so}", "executionSuccessful", successful, "toolExecutionNotifications", notes);
 }
 
 json_t *report_to_sarif(const json_t *report) {
     json_t *rules = json_array(), *results = results_of(json_object_get(report, "findings"), rules);
-    return json_pack("{ss s[{s{s{ss ss so}} s[o] ss so s{sO sI}}]}", "version", "2.1.0", "runs", "tool", "driver", "name",
-                     "Cordon", "version", CORDON_VERSION, "rules", rules, "invocations", invocation_of(report), "columnKind",
-                     "unicodeCodePoints", "results", results, "properties", "verdict", json_object_get(report, "verdict"),
-                     "suppressed", (json_int_t)json_array_size(json_object_get(report, "suppressed")));
+    return json_pack("{ss s[{s{s{ss ss so}} s[o] ss so s{sO sI}}]}", "version", "2.1.0", "runs", "tool",
+                     "driver", "name", "Cordon", "version", CORDON_VERSION, "rules", rules, "invocations",
+                     invocation_of(report), "columnKind", "unicodeCodePoints", "results", results,
+                     "properties", "verdict", json_object_get(report, "verdict"), "suppressed",
+                     (json_int_t)json_array_size(json_object_get(report, "suppressed")));
 }

@@ -39,8 +39,10 @@ static int compare_findings(const void *a, const void *b) {
     static const char *const keys[] = {"path", "line", "column", "rule", "severity", "identity", "context"};
     const json_t *first = *(json_t *const *)a, *second = *(json_t *const *)b;
     for (size_t i = 0; i < COUNT_OF(keys); i++) {
-        json_int_t one = json_integer_value(json_object_get(first, keys[i])), other = json_integer_value(json_object_get(second, keys[i]));
-        int order = equal(keys[i], "severity") ? (int)severity_named(json_get_text(first, keys[i])) - (int)severity_named(json_get_text(second, keys[i]))
+        json_int_t one = json_integer_value(json_object_get(first, keys[i])),
+                   other = json_integer_value(json_object_get(second, keys[i]));
+        int order = equal(keys[i], "severity") ? (int)severity_named(json_get_text(first, keys[i])) -
+                                                     (int)severity_named(json_get_text(second, keys[i]))
                     : one != other ? (one > other) - (one < other)
                                    : strcmp(json_get_text(first, keys[i]), json_get_text(second, keys[i]));
         if (order)
@@ -66,11 +68,14 @@ static json_t *ordered(const json_t *findings, Severity block) {
         items[i] = json_array_get(findings, i);
     qsort(items, count, sizeof(json_t *), compare_findings);
     for (size_t i = 0; i < count; i++) {
-        if (i && has_same_place(items[i - 1], items[i]) && (json_array_size(json_object_get(items[i], "flow")) || json_equal(json_object_get(items[i - 1], "message"), json_object_get(items[i], "message"))))
+        if (i && has_same_place(items[i - 1], items[i]) &&
+            (json_array_size(json_object_get(items[i], "flow")) ||
+             json_equal(json_object_get(items[i - 1], "message"), json_object_get(items[i], "message"))))
             continue;
         json_object_del(items[i], "identity");
         json_object_del(items[i], "context");
-        json_object_set_new(items[i], "blocking", json_boolean(severity_named(json_get_text(items[i], "severity")) <= block));
+        json_object_set_new(items[i], "blocking",
+                            json_boolean(severity_named(json_get_text(items[i], "severity")) <= block));
         json_array_append(result, items[i]);
     }
     return result;
@@ -87,7 +92,8 @@ static void add_gap(json_t *report, const ScanOrder *order, const char *path, Ga
     static const char *const kinds[] = {"", "failed", "uncovered", "partial", "binary"};
     bool blocking = gap == GAP_FAILED || (gap != GAP_BINARY && order->block_uncovered);
     json_array_append_new(json_object_get(report, "not_scanned"),
-                          json_pack("{so ss so sb}", "path", json_text(path), "kind", kinds[gap], "reason", json_text(reason), "blocking", blocking));
+                          json_pack("{so ss so sb}", "path", json_text(path), "kind", kinds[gap], "reason",
+                                    json_text(reason), "blocking", blocking));
 }
 
 static json_t *describe_advisories(const ScanOrder *order, const Advisories *advisories, const List *scans) {
@@ -99,13 +105,20 @@ static json_t *describe_advisories(const ScanOrder *order, const Advisories *adv
     uint64_t time = advisories ? advisories_time(advisories) : 0;
     bool stale = covered && time + order->advisories_age_ms < realtime_ms();
     AUTO_FREE char *message =
-        stale ? string_format("the advisories are stale, from %.10s; run `cordon advisories update`", format_time(time).text)
-        : covered ? NULL
-                  : string_format("there are no advisories%s, so %s; run `cordon advisories update`", advisories && advisories_count(advisories) ? " for an ecosystem in use" : "",
-                                  needed ? "dependencies were not checked" : "dependencies cannot be checked");
-    return json_pack("{ss sI so sb sb so}", "state", stale ? "stale" : covered ? "fresh" : "missing", "records",
-                     (json_int_t)(advisories ? advisories_count(advisories) : 0), "time", json_text(time ? format_time(time).text : NULL),
-                     "needed", needed, "blocking", needed && message && order->block_missing_advisories, "message", json_text(message));
+        stale ? string_format("the advisories are stale, from %.10s; run `cordon advisories update`",
+                              format_time(time).text)
+        : covered
+            ? NULL
+            : string_format("there are no advisories%s, so %s; run `cordon advisories update`",
+                            advisories && advisories_count(advisories) ? " for an ecosystem in use" : "",
+                            needed ? "dependencies were not checked" : "dependencies cannot be checked");
+    return json_pack("{ss sI so sb sb so}", "state",
+                     stale     ? "stale"
+                     : covered ? "fresh"
+                               : "missing",
+                     "records", (json_int_t)(advisories ? advisories_count(advisories) : 0), "time",
+                     json_text(time ? format_time(time).text : NULL), "needed", needed, "blocking",
+                     needed && message && order->block_missing_advisories, "message", json_text(message));
 }
 
 static const char *verdict_of(const json_t *report) {
@@ -141,7 +154,8 @@ json_t *scan_subject(const ScanOrder *order, Subject *subject, int advisories, u
     List old_scans = {0}, scans = {0};
     if (!rules || (order->suppressions && add_repository_rules(rules, &subject->before) < 0) ||
         (advisories >= 0 && !(checks.advisories = advisories_open(advisories))) ||
-        (subject->is_change ? scan_change(&checks, &before, &after, &old_scans, &scans) : scan_paths(&checks, &after, &subject->paths, &scans)) < 0)
+        (subject->is_change ? scan_change(&checks, &before, &after, &old_scans, &scans)
+                            : scan_paths(&checks, &after, &subject->paths, &scans)) < 0)
         return NULL;
     AUTO_JSON json_t *findings = findings_of(&scans);
     AUTO_JSON json_t *old = findings_of(&old_scans);
@@ -151,16 +165,21 @@ json_t *scan_subject(const ScanOrder *order, Subject *subject, int advisories, u
     subtract_findings(findings, old);
     suppress_findings(subject, rules, order->suppressions, findings, suppressed);
     FOR_EACH (const FileScan, scan, &scans) {
-        bool is_subject = !subject->is_change || tree_override_of(&subject->before, scan->path) || tree_override_of(&subject->after, scan->path);
+        bool is_subject = !subject->is_change || tree_override_of(&subject->before, scan->path) ||
+                          tree_override_of(&subject->after, scan->path);
         scanned += scan->exists && (scan->gap == GAP_NONE || scan->gap == GAP_PARTIAL);
         /* A file that only uses what changed was as unreadable before. */
         if (scan->gap)
-            add_gap(report, order, scan->path, is_subject || scan->gap != GAP_FAILED ? scan->gap : GAP_UNCOVERED, scan->reason);
+            add_gap(report, order, scan->path,
+                    is_subject || scan->gap != GAP_FAILED ? scan->gap : GAP_UNCOVERED, scan->reason);
     }
     for (size_t i = 0; i < subject->packages.count; i++)
-        add_gap(report, order, subject->packages.items[i], GAP_BINARY, "it holds installed packages; name it to scan it");
-    json_object_update_new(report, json_pack("{sI so so so}", "scanned", scanned, "findings", ordered(findings, order->block), "suppressed",
-                                             ordered(suppressed, SEVERITY_NONE), "advisories", describe_advisories(order, checks.advisories, &scans)));
+        add_gap(report, order, subject->packages.items[i], GAP_BINARY,
+                "it holds installed packages; name it to scan it");
+    json_object_update_new(report, json_pack("{sI so so so}", "scanned", scanned, "findings",
+                                             ordered(findings, order->block), "suppressed",
+                                             ordered(suppressed, SEVERITY_NONE), "advisories",
+                                             describe_advisories(order, checks.advisories, &scans)));
     json_object_set_new(report, "verdict", json_string(verdict_of(report)));
     return report;
 }

@@ -6,6 +6,7 @@
 void source_free(Source *source) {
     buffer_free(&source->text);
     free(TAKE(source->lines));
+    free(TAKE(source->characters));
 }
 
 static void put_character(Buffer *text, uint32_t code) {
@@ -65,6 +66,13 @@ static void start_line(Source *source) {
     source->lines[source->line_count++] = (uint32_t)source->text.length;
 }
 
+static uint32_t count_characters(const uint8_t *bytes, size_t length) {
+    uint32_t count = 0;
+    for (size_t i = 0; i < length; i++)
+        count += (bytes[i] & 0xc0) != 0x80;
+    return count;
+}
+
 void source_decode(Source *source, const char *path, const Buffer *bytes) {
     AUTO_BUFFER Buffer converted = {0};
     int high = utf16_order(bytes->data, bytes->length);
@@ -91,17 +99,26 @@ void source_decode(Source *source, const char *path, const Buffer *bytes) {
             start_line(source);
         next++;
     }
+    source->characters = allocate((source->text.length / SOURCE_STRIDE + 1) * sizeof(uint32_t));
+    for (size_t i = 0; i < source->text.length / SOURCE_STRIDE; i++)
+        source->characters[i + 1] =
+            source->characters[i] + count_characters(source->text.data + i * SOURCE_STRIDE, SOURCE_STRIDE);
+}
+
+static uint32_t characters_before(const Source *source, size_t offset) {
+    size_t rest = offset % SOURCE_STRIDE;
+    return source->characters[offset / SOURCE_STRIDE] +
+           count_characters((const uint8_t *)buffer_text(&source->text) + offset - rest, rest);
 }
 
 Position source_position(const Source *source, size_t offset) {
-    uint32_t low = 0, high = source->line_count, column = 1;
+    uint32_t low = 0, high = source->line_count;
     while (high - low > 1) {
         uint32_t middle = low + (high - low) / 2;
         *(source->lines[middle] <= offset ? &low : &high) = middle;
     }
-    for (size_t i = source->lines[low]; i < smaller(offset, source->text.length); i++)
-        column += (source->text.data[i] & 0xc0) != 0x80;
-    return (Position){low + 1, column};
+    return (Position){low + 1, 1 + characters_before(source, smaller(offset, source->text.length)) -
+                                   characters_before(source, source->lines[low])};
 }
 
 Reader source_line(const Source *source, uint32_t line) {

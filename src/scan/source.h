@@ -4,12 +4,15 @@
 
 #include "base/buffer.h"
 
+#define SOURCE_STRIDE 1024
+
 typedef struct Source {
     const char *path; /* borrowed */
     Buffer text;
     uint32_t *lines; /* where each starts */
     uint32_t line_count;
-    bool binary; /* the bytes looked like no text at all */
+    uint32_t *characters; /* how many come before each SOURCE_STRIDE bytes */
+    bool binary;          /* the bytes looked like no text at all */
 } Source;
 
 #define AUTO_SOURCE CLEANUP(source_free)

@@ -42,7 +42,8 @@ static int is_wanted(void *context, const char *given) {
             string_set(&walk->ignored, given);
         return tracked;
     }
-    if (is_folder && !tracked && (equal(path_name(path), "node_modules") || tree_has(&walk->subject->after, marker))) {
+    if (is_folder && !tracked &&
+        (equal(path_name(path), "node_modules") || tree_has(&walk->subject->after, marker))) {
         strings_add(&walk->subject->packages, given);
         return 0;
     }
@@ -70,7 +71,8 @@ static int add_folder(Subject *subject, const Repository *repository, const char
 
 int subject_add_paths(Subject *subject, const Repository *repository, const Strings *paths) {
     for (size_t i = 0; i < paths->count; i++) {
-        AUTO_CLOSE int folder = open_beneath(subject->ground.folder, paths->items[i], O_PATH | O_DIRECTORY, 0);
+        AUTO_CLOSE int folder =
+            open_beneath(subject->ground.folder, paths->items[i], O_PATH | O_DIRECTORY, 0);
         if (folder < 0)
             strings_add(&subject->paths, paths->items[i]);
         else if (add_folder(subject, repository, paths->items[i]) < 0)
@@ -90,14 +92,18 @@ static bool may_be_result(const FilePatch *part, const Buffer *content) {
            starts_with(blob_id(content, true).digits, part->new_id);
 }
 
-/* Returns whether the ground has the part's result, and then gives the `before` tree what it was made from. */
+/* Returns whether the ground has the part's result, and then gives the `before` tree what it was made from.
+ */
 static bool undo(Subject *subject, const FilePatch *part, bool applies) {
     AUTO_BUFFER Buffer old = {0};
     AUTO_BUFFER Buffer new = {0};
     int kind = part->new_path ? tree_read(&subject->after, part->new_path, &new) : FILE_REGULAR;
-    bool certain = part->new_path && (*part->new_id ? may_be_result(part, &new) : memmem(part->body.next, part->body.left, "\n+", 2) != NULL);
+    bool certain =
+        part->new_path && (*part->new_id ? may_be_result(part, &new)
+                                         : memmem(part->body.next, part->body.left, "\n+", 2) != NULL);
     if ((applies && !certain) || (kind != FILE_REGULAR && kind != FILE_OTHER) ||
-        (!part->new_path && tree_has(&subject->after, part->old_path)) || patch_apply(part, &new, true, &old) < 0)
+        (!part->new_path && tree_has(&subject->after, part->old_path)) ||
+        patch_apply(part, &new, true, &old) < 0)
         return false;
     if (part->new_path)
         tree_override(&subject->before, part->new_path, FILE_ABSENT, (Reader){0});
@@ -112,8 +118,10 @@ static int add_part(Subject *subject, const FilePatch *part, bool may_be_applied
     /* A rename takes the file as it was, whatever an earlier part has put under its name. */
     bool moves = part->old_path && part->new_path && !equal(part->old_path, part->new_path);
     const Tree ground = {&subject->ground};
-    int before = !part->old_path ? FILE_REGULAR
-                 : tree_read(moves && tree_has(&ground, part->old_path) ? &ground : &subject->after, part->old_path, &old);
+    int before = !part->old_path
+                     ? FILE_REGULAR
+                     : tree_read(moves && tree_has(&ground, part->old_path) ? &ground : &subject->after,
+                                 part->old_path, &old);
     FileKind kind = kind_after(part, before);
     int result = before < 0 ? -1 : before == FILE_ABSENT ? fail("there is no such file") : 0;
     if (part->new_mode == (S_IFDIR | S_IFLNK))
@@ -128,7 +136,8 @@ static int add_part(Subject *subject, const FilePatch *part, bool may_be_applied
     if (may_be_applied && kind <= FILE_OTHER && undo(subject, part, result == 0))
         return 0;
     if (result < 0)
-        return fail("it does not apply to %.300s: %s", part->old_path ? part->old_path : part->new_path, reason);
+        return fail("it does not apply to %.300s: %s", part->old_path ? part->old_path : part->new_path,
+                    reason);
     if (part->old_path && !part->copies && !(moves && tree_override_of(&subject->after, part->old_path)))
         tree_override(&subject->after, part->old_path, FILE_ABSENT, (Reader){0});
     if (part->new_path)

@@ -1,5 +1,5 @@
-/* Suppressions: "cordon: ignore" on a finding's line or alone above it, and the rule files' ignore entries. On a
- * change, only those count that were there before it. */
+/* Suppressions: "cordon: ignore" on a finding's line or alone above it, and the rule files' ignore entries.
+ * On a change, only those count that were there before it. */
 #include <ctype.h>
 
 #include "scan/scan.h"
@@ -44,7 +44,8 @@ static size_t count_copies(const Source *source, const uint8_t *text, size_t len
     size_t count = 0;
     for (uint32_t line = 0; line < source->line_count; line++) {
         size_t start = source->lines[line];
-        count += source->text.length - start >= length && memcmp(buffer_text(&source->text) + start, text, length) == 0 &&
+        count += source->text.length - start >= length &&
+                 memcmp(buffer_text(&source->text) + start, text, length) == 0 &&
                  strchr("\n", buffer_text(&source->text)[start + length]);
     }
     return count;
@@ -54,22 +55,28 @@ static bool is_marked(const Versions *versions, const json_t *finding, bool is_c
     const char *rule = json_get_text(finding, "rule");
     uint32_t line = (uint32_t)json_integer_value(json_object_get(finding, "line"));
     Reader above = source_line(&versions->new, line - 1), first = source_line(&versions->new, line);
-    Reader last = source_line(&versions->new, (uint32_t)json_integer_value(json_object_get(finding, "end_line")));
-    const uint8_t *start = has_mark(above, rule, true) ? above.next : has_mark(first, rule, false) || has_mark(last, rule, false) ? first.next : NULL;
+    Reader last =
+        source_line(&versions->new, (uint32_t)json_integer_value(json_object_get(finding, "end_line")));
+    const uint8_t *start = has_mark(above, rule, true)                                   ? above.next
+                           : has_mark(first, rule, false) || has_mark(last, rule, false) ? first.next
+                                                                                         : NULL;
     if (!start || !is_change)
         return start;
     size_t length = (size_t)(last.next + last.left - start);
-    return last.next >= start && count_copies(&versions->new, start, length) <= count_copies(&versions->old, start, length);
+    return last.next >= start &&
+           count_copies(&versions->new, start, length) <= count_copies(&versions->old, start, length);
 }
 
 static bool is_exempt(const Rules *rules, const json_t *finding) {
     FOR_EACH (const Exemption, exemption, &rules->exemptions)
-        if (pattern_matches(exemption->rule, json_get_text(finding, "rule")) && glob_matches(exemption->path, json_get_text(finding, "path")))
+        if (pattern_matches(exemption->rule, json_get_text(finding, "rule")) &&
+            glob_matches(exemption->path, json_get_text(finding, "path")))
             return true;
     return false;
 }
 
-void suppress_findings(const Subject *subject, const Rules *rules, bool by_comments, json_t *findings, json_t *suppressed) {
+void suppress_findings(const Subject *subject, const Rules *rules, bool by_comments, json_t *findings,
+                       json_t *suppressed) {
     CLEANUP(versions_free) Versions versions = {0};
     AUTO_JSON json_t *left = json_array();
     size_t index;
@@ -82,7 +89,8 @@ void suppress_findings(const Subject *subject, const Rules *rules, bool by_comme
             load(&subject->after, path, &versions.new);
             load(&subject->before, path, &versions.old);
         }
-        bool quiet = is_exempt(rules, finding) || (by_comments && is_marked(&versions, finding, subject->is_change));
+        bool quiet =
+            is_exempt(rules, finding) || (by_comments && is_marked(&versions, finding, subject->is_change));
         json_array_append(quiet ? suppressed : left, finding);
     }
     json_array_clear(findings);

@@ -28,7 +28,8 @@ void tree_override(Tree *tree, const char *path, FileKind kind, Reader content) 
         *table_slot(arena, &tree->by_path, override->path) = override;
         list_add(arena, &tree->overrides, override);
         for (const char *name = path; *name; name += strcspn(name, "/"), name += *name == '/')
-            table_add(arena, &tree->by_folder, arena_text(arena, path, name > path ? (size_t)(name - path) - 1 : 0), override);
+            table_add(arena, &tree->by_folder,
+                      arena_text(arena, path, name > path ? (size_t)(name - path) - 1 : 0), override);
     }
     override->kind = content.left > tree->ground->file_limit ? FILE_TOO_LARGE : kind;
     content.left = override->kind == FILE_TOO_LARGE ? 0 : content.left;
@@ -46,9 +47,10 @@ static int list_on_disk(const Ground *ground, const char *path, Folder *folder) 
         return errno == ENOENT || errno == ENOTDIR || errno == ELOOP ? 0 : fail_errno("cannot list %s", path);
     struct stat status;
     for (const struct dirent *entry; errno = 0, entry = readdir(stream);) {
-        bool is_folder = entry->d_type == DT_UNKNOWN
-                             ? fstatat(fd, entry->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISDIR(status.st_mode)
-                             : entry->d_type == DT_DIR;
+        bool is_folder =
+            entry->d_type == DT_UNKNOWN
+                ? fstatat(fd, entry->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISDIR(status.st_mode)
+                : entry->d_type == DT_DIR;
         if (is_entry_name(entry->d_name))
             strings_add_owned(&folder->names, string_format("%s%s", entry->d_name, is_folder ? "/" : ""));
     }
@@ -83,7 +85,8 @@ static const Folder *folder_at(Ground *ground, const char *path) {
     pthread_mutex_lock(&ground->lock);
     Folder *folder = table_get(&ground->folders, path), fresh = {0};
     pthread_mutex_unlock(&ground->lock);
-    if (folder || (ground->folder >= 0 ? list_on_disk(ground, path, &fresh) : list_on_drive(ground, path, &fresh)) < 0)
+    if (folder ||
+        (ground->folder >= 0 ? list_on_disk(ground, path, &fresh) : list_on_drive(ground, path, &fresh)) < 0)
         return folder;
     strings_sort(&fresh.names);
     pthread_mutex_lock(&ground->lock);
@@ -101,7 +104,9 @@ static int read_on_drive(Ground *ground, const char *path, Buffer *into) {
         return FILE_ABSENT;
     if (inode.size > ground->file_limit)
         return FILE_TOO_LARGE;
-    return erofs_read(&ground->drive, &inode, into) < 0 ? -1 : S_ISREG(inode.mode) ? FILE_REGULAR : FILE_OTHER;
+    return erofs_read(&ground->drive, &inode, into) < 0 ? -1
+           : S_ISREG(inode.mode)                        ? FILE_REGULAR
+                                                        : FILE_OTHER;
 }
 
 static int read_on_disk(const Ground *ground, const char *path, Buffer *into) {
@@ -109,7 +114,8 @@ static int read_on_disk(const Ground *ground, const char *path, Buffer *into) {
     char target[PATH_MAX];
     AUTO_CLOSE int fd = open_beneath(ground->folder, path, O_PATH | O_NOFOLLOW, 0);
     if (fd < 0 || fstat(fd, &status) < 0)
-        return errno == ENOENT || errno == ENOTDIR || errno == ELOOP ? FILE_ABSENT : fail_errno("cannot read it");
+        return errno == ENOENT || errno == ENOTDIR || errno == ELOOP ? FILE_ABSENT
+                                                                     : fail_errno("cannot read it");
     if (!S_ISREG(status.st_mode)) {
         ssize_t length = readlinkat(fd, "", target, sizeof target);
         buffer_append(into, target, length > 0 ? (size_t)length : 0);
@@ -161,8 +167,8 @@ bool tree_has(const Tree *tree, const char *path) {
     return folder && strings_sorted_contain(&folder->names, path + (path_name(bare) - bare));
 }
 
-int tree_walk(const Tree *tree, const char *folder, int (*wanted)(void *context, const char *path), void *context,
-              Strings *paths) {
+int tree_walk(const Tree *tree, const char *folder, int (*wanted)(void *context, const char *path),
+              void *context, Strings *paths) {
     AUTO_STRINGS Strings names = {0};
     if (strlen(folder) >= PATH_MAX)
         return fail("%.200s is nested too deeply", folder);
@@ -170,7 +176,8 @@ int tree_walk(const Tree *tree, const char *folder, int (*wanted)(void *context,
         return -1;
     for (size_t i = 0; i < names.count; i++) {
         AUTO_FREE char *path = path_join(folder, names.items[i]);
-        int taken = equal(names.items[i], ".git/") || equal(names.items[i], ".git") ? 0 : wanted(context, path);
+        int taken =
+            equal(names.items[i], ".git/") || equal(names.items[i], ".git") ? 0 : wanted(context, path);
         if (taken > 0 && ends_with(path, "/")) {
             path[strlen(path) - 1] = 0;
             taken = tree_walk(tree, path, wanted, context, paths);

@@ -45,10 +45,10 @@ int tree_read(const Tree *tree, const char *path, Buffer *into);
 int tree_list(const Tree *tree, const char *folder, Strings *names);
 /* A path that ends with a slash asks for a folder. */
 bool tree_has(const Tree *tree, const char *path);
-/* Adds the paths of all files beneath `folder` that `wanted` takes. It is asked about folders too, with a slash at
- * the end, and returns 1, 0 or -1. */
-int tree_walk(const Tree *tree, const char *folder, int (*wanted)(void *context, const char *path), void *context,
-              Strings *paths);
+/* Adds the paths of all files beneath `folder` that `wanted` takes. It is asked about folders too, with a
+ * slash at the end, and returns 1, 0 or -1. */
+int tree_walk(const Tree *tree, const char *folder, int (*wanted)(void *context, const char *path),
+              void *context, Strings *paths);
 
 /* "" for what is at the top. */
 char *path_folder(const char *path);

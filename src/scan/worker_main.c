@@ -28,18 +28,24 @@ typedef struct Setup {
 static int open_advisories(Setup *setup) {
     const ScanOrder *order = &setup->order;
     setup->advisories = open(order->advisories, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    return setup->advisories < 0 && (order->advisories_named || errno != ENOENT) ? fail_errno("cannot open the advisories %s", order->advisories) : 0;
+    return setup->advisories < 0 && (order->advisories_named || errno != ENOENT)
+               ? fail_errno("cannot open the advisories %s", order->advisories)
+               : 0;
 }
 
-/* `top` may be NULL. libgit2 starts last: unconfined, it would spend most of a small scan on loading certificates. */
+/* `top` may be NULL. libgit2 starts last: unconfined, it would spend most of a small scan on loading
+ * certificates. */
 static int set_up(Setup *setup, const Message *request, const char *top) {
     cpu_set_t processors;
     *setup = (Setup){.top = top ? open_folder(AT_FDCWD, top) : -1, .repository = NO_REPOSITORY};
-    setup->threads = sched_getaffinity(0, sizeof processors, &processors) < 0 ? 1 : (unsigned)smaller((unsigned)CPU_COUNT(&processors), MAX_THREADS);
+    setup->threads = sched_getaffinity(0, sizeof processors, &processors) < 0
+                         ? 1
+                         : (unsigned)smaller((unsigned)CPU_COUNT(&processors), MAX_THREADS);
     /* Each file's memory would otherwise go back to the kernel, and be faulted in again for the next. */
     mallopt(M_TRIM_THRESHOLD, 256 * MIB);
     mallopt(M_MMAP_THRESHOLD, 32 * MIB);
-    if ((top && setup->top < 0) || scan_order_load(&setup->order, message_fd(request, FD_ORDER)) < 0 || open_advisories(setup) < 0)
+    if ((top && setup->top < 0) || scan_order_load(&setup->order, message_fd(request, FD_ORDER)) < 0 ||
+        open_advisories(setup) < 0)
         return -1;
     if (top && repository_locate(&setup->repository, setup->top) < 0)
         repository_free(&setup->repository);
@@ -47,7 +53,9 @@ static int set_up(Setup *setup, const Message *request, const char *top) {
 }
 
 static int confine(const Setup *setup, const char *home, const char *config_home, GitDefaults *defaults) {
-    const Grant grants[] = {{NULL, setup->advisories, ACCESS_READ}, {NULL, setup->top, ACCESS_READ}, {NULL, setup->repository.common, ACCESS_READ}};
+    const Grant grants[] = {{NULL, setup->advisories, ACCESS_READ},
+                            {NULL, setup->top, ACCESS_READ},
+                            {NULL, setup->repository.common, ACCESS_READ}};
     if (setup->repository.own >= 0 && git_defaults_load(defaults, home, config_home) < 0)
         return -1;
     if (worker_confine_threaded_reader(grants, COUNT_OF(grants)) < 0)
@@ -58,14 +66,17 @@ static int confine(const Setup *setup, const char *home, const char *config_home
 static int map_input(const Message *request, Reader *input) {
     struct stat status;
     int fd = message_fd(request, FD_INPUT);
-    const void *bytes = fstat(fd, &status) < 0 ? MAP_FAILED : status.st_size ? mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, fd, 0) : "";
+    const void *bytes = fstat(fd, &status) < 0 ? MAP_FAILED
+                        : status.st_size ? mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, fd, 0)
+                                         : "";
     if (bytes == MAP_FAILED)
         return fail_errno("cannot read what is to be scanned");
     *input = (Reader){.next = bytes, .left = (size_t)status.st_size};
     return 0;
 }
 
-static int finish(const Setup *setup, Subject *subject, ScanFormat format, const Message *request, Buffer *reply) {
+static int finish(const Setup *setup, Subject *subject, ScanFormat format, const Message *request,
+                  Buffer *reply) {
     AUTO_BUFFER Buffer text = {0};
     json_t *report = scan_subject(&setup->order, subject, setup->advisories, setup->threads);
     if (!report)
@@ -74,13 +85,16 @@ static int finish(const Setup *setup, Subject *subject, ScanFormat format, const
     AUTO_FREE char *line = json_dumps(summary, JSON_COMPACT);
     report_render(report, format, &text);
     put_string(reply, line);
-    return write_all(message_fd(request, FD_REPORT), text.data, text.length) < 0 ? fail_context("cannot write the report") : 0;
+    return write_all(message_fd(request, FD_REPORT), text.data, text.length) < 0
+               ? fail_context("cannot write the report")
+               : 0;
 }
 
 static int add_revisions(const Setup *setup, Subject *subject, Revisions revisions) {
     revisions.excludes = &setup->defaults.excludes;
     if (setup->repository.own < 0)
-        return fail("%s needs a git repository, and %s is in none", revisions.staged ? "--staged" : "--base", revisions.top);
+        return fail("%s needs a git repository, and %s is in none", revisions.staged ? "--staged" : "--base",
+                    revisions.top);
     return subject_add_revisions(subject, &revisions);
 }
 
@@ -89,7 +103,9 @@ static int add_diff(Subject *subject, Reader patch) {
         return fail_context("the diff");
     while (patch.left && strchr(" \t\r\n", *patch.next))
         get_u8(&patch);
-    return patch.left && !subject->before.overrides.count && !subject->after.overrides.count ? fail("the diff has no changes in the unified format") : 0;
+    return patch.left && !subject->before.overrides.count && !subject->after.overrides.count
+               ? fail("the diff has no changes in the unified format")
+               : 0;
 }
 
 static int add_paths(Setup *setup, Subject *subject, Reader input) {
@@ -104,16 +120,19 @@ static int job_folder(Message *request, Buffer *reply) {
     const char *root = get_string(&request->body);
     ScanFormat format = get_u8(&request->body);
     ScanScope scope = get_u8(&request->body);
-    const char *base = get_string(&request->body), *home = get_string(&request->body), *config_home = get_string(&request->body);
+    const char *base = get_string(&request->body), *home = get_string(&request->body),
+               *config_home = get_string(&request->body);
     Setup setup;
     Reader input = {0};
     if (reader_end(&request->body, "request") < 0 || set_up(&setup, request, root) < 0 ||
         confine(&setup, home, config_home, &setup.defaults) < 0 || map_input(request, &input) < 0)
         return -1;
     Subject *subject = subject_new(setup.top, setup.order.file_limit);
-    int result = scope == SCOPE_PATHS  ? add_paths(&setup, subject, input)
-                 : scope == SCOPE_DIFF ? add_diff(subject, input)
-                                       : add_revisions(&setup, subject, (Revisions){root, "", *base ? base : NULL, scope == SCOPE_STAGED});
+    int result = scope == SCOPE_PATHS ? add_paths(&setup, subject, input)
+                 : scope == SCOPE_DIFF
+                     ? add_diff(subject, input)
+                     : add_revisions(&setup, subject,
+                                     (Revisions){root, "", *base ? base : NULL, scope == SCOPE_STAGED});
     return result < 0 ? -1 : finish(&setup, subject, format, request, reply);
 }
 
@@ -139,17 +158,20 @@ static int job_bundle(Message *request, Buffer *reply) {
     bool has_workspace = get_u8(&request->body);
     Setup setup;
     Reader patch = {0};
-    if (reader_end(&request->body, "request") < 0 || set_up(&setup, request, NULL) < 0 || confine(&setup, "", "", NULL) < 0 || map_input(request, &patch) < 0)
+    if (reader_end(&request->body, "request") < 0 || set_up(&setup, request, NULL) < 0 ||
+        confine(&setup, "", "", NULL) < 0 || map_input(request, &patch) < 0)
         return -1;
     Subject *subject = subject_new(-1, setup.order.file_limit);
     get_baseline(&setup.order.baseline, subject);
-    if ((has_workspace && erofs_open(&subject->ground.drive, message_fd(request, FD_DRIVE)) < 0) || subject_add_patch(subject, patch, false) < 0)
+    if ((has_workspace && erofs_open(&subject->ground.drive, message_fd(request, FD_DRIVE)) < 0) ||
+        subject_add_patch(subject, patch, false) < 0)
         return -1;
     return finish(&setup, subject, FORMAT_SARIF, request, reply);
 }
 
 int main(void) {
-    static const Job jobs[] = {{SCAN_FOLDER, job_folder}, {SCAN_PREPARE, job_prepare}, {SCAN_BUNDLE, job_bundle}};
+    static const Job jobs[] = {
+        {SCAN_FOLDER, job_folder}, {SCAN_PREPARE, job_prepare}, {SCAN_BUNDLE, job_bundle}};
     json_object_seed(0);
     return worker_main(jobs, COUNT_OF(jobs));
 }

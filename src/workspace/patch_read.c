@@ -48,7 +48,9 @@ static char *unquote(const char *text) {
             put_u8(&name, (uint8_t)((text[0] & 3) << 6 | (text[1] & 7) << 3 | (text[2] & 7)));
             text += 2;
         } else {
-            put_u8(&name, (uint8_t)(escaped && strchr(letters, *text) ? '\a' + (strchr(letters, *text) - letters) : *text));
+            put_u8(&name,
+                   (uint8_t)(escaped && strchr(letters, *text) ? '\a' + (strchr(letters, *text) - letters)
+                                                               : *text));
         }
     }
     return name.data ? (char *)name.data : string_copy("");
@@ -236,7 +238,8 @@ static bool apply_on(Bench *bench, const Buffer *patch, const Buffer *given) {
            !git_blob_create_from_buffer(&id, bench->repository, buffer_text(given), given->length) &&
            !git_treebuilder_new(&bench->builder, bench->repository, NULL) &&
            !git_treebuilder_insert(NULL, bench->builder, "f", &id, GIT_FILEMODE_BLOB) &&
-           !git_treebuilder_write(&id, bench->builder) && !git_tree_lookup(&bench->tree, bench->repository, &id) &&
+           !git_treebuilder_write(&id, bench->builder) &&
+           !git_tree_lookup(&bench->tree, bench->repository, &id) &&
            !git_diff_from_buffer(&bench->diff, buffer_text(patch), patch->length) &&
            !git_apply_to_tree(&bench->result, bench->repository, bench->tree, bench->diff, NULL) &&
            (entry = git_index_get_bypath(bench->result, "f", 0)) &&

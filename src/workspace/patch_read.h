@@ -1,5 +1,6 @@
-/* Reading a patch, as git or `diff -u` writes it. libgit2 applies the hunks and the binary deltas. The headers are
- * read here, since it misreads names with spaces, and knows neither SHA-256 nor patches that are not git's. */
+/* Reading a patch, as git or `diff -u` writes it. libgit2 applies the hunks and the binary deltas. The
+ * headers are read here, since it misreads names with spaces, and knows neither SHA-256 nor patches that are
+ * not git's. */
 #pragma once
 
 #include "base/buffer.h"

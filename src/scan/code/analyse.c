@@ -9,22 +9,28 @@
 _Thread_local Engine engine;
 
 static void describe_taints(const Taint *taints, Strings *lines) {
-    FOR_TAINTS (taint, taints)
-        strings_add_owned(lines, string_format("%s %" PRIx64 " %x", origin_text(taint->origin), taint->clean, taint->flags));
+    FOR_TAINTS(taint, taints)
+    strings_add_owned(
+        lines, string_format("%s %" PRIx64 " %x", origin_text(taint->origin), taint->clean, taint->flags));
 }
 
 static void describe_facts(const char *when, const Fact *facts, Strings *lines) {
     for (unsigned count = 0; facts && count < 64; facts = facts->next, count++)
         if (facts->origin->function)
-            strings_add_owned(lines, string_format("%s %s %" PRIx64, when, origin_text(facts->origin), facts->clean));
+            strings_add_owned(
+                lines, string_format("%s %s %" PRIx64, when, origin_text(facts->origin), facts->clean));
 }
 
 static void describe_value(const Value *value, Strings *lines) {
     describe_taints(value->all, lines);
-    strings_add_owned(lines, string_format("%s %d", value->kind == VALUE_WORD ? value->text : "", value->literal.node != NULL));
+    strings_add_owned(lines, string_format("%s %d", value->kind == VALUE_WORD ? value->text : "",
+                                           value->literal.node != NULL));
     for (unsigned i = 0; i < value->count; i++)
-        if (value->items[i].key && (value->items[i].value->literal.node || value->items[i].value->kind == VALUE_WORD))
-            strings_add_owned(lines, string_format("%s %s", value->items[i].key, value->items[i].value->literal.node ? "" : value->items[i].value->text));
+        if (value->items[i].key &&
+            (value->items[i].value->literal.node || value->items[i].value->kind == VALUE_WORD))
+            strings_add_owned(
+                lines, string_format("%s %s", value->items[i].key,
+                                     value->items[i].value->literal.node ? "" : value->items[i].value->text));
 }
 
 static void add_contract(json_t *contracts, const char *name, Strings *lines) {
@@ -43,11 +49,14 @@ static void describe_function(const Function *function, json_t *contracts) {
     describe_facts("false", function->if_false, &lines);
     describe_facts("always", function->always, &lines);
     FOR_EACH (const Hit, hit, &function->hits)
-        strings_add_owned(&lines, string_format("%s %s %x %d", hit->sink->rule->id, origin_text(hit->taint.origin), hit->taint.flags, hit->needs_sql));
+        strings_add_owned(&lines,
+                          string_format("%s %s %x %d", hit->sink->rule->id, origin_text(hit->taint.origin),
+                                        hit->taint.flags, hit->needs_sql));
     for (unsigned i = 0; i < function->parameter_count; i++)
         describe_taints(function->changed[i] ? function->changed[i]->all : NULL, &lines);
     /* A constructor is called by its class's name, and a default export by any. */
-    bool constructs = function->closure->class && (equal(function->name, "constructor") || equal(function->name, "__init__"));
+    bool constructs = function->closure->class &&
+                      (equal(function->name, "constructor") || equal(function->name, "__init__"));
     add_contract(contracts, constructs ? function->closure->class->node->text : function->name, &lines);
 }
 
@@ -57,8 +66,8 @@ static void describe_variables(const Node *node, const Environment *environment,
     AUTO_STRINGS Strings lines = {0};
     if (value && value->kind == VALUE_CLASS && value->class->node == node_child(node, 1))
         describe_variables(node_child(value->class->node, 1), &value->class->members, contracts);
-    FOR_NODES (child, node->kind == NODE_BLOCK ? node->child : NULL)
-        describe_variables(child, environment, contracts);
+    FOR_NODES(child, node->kind == NODE_BLOCK ? node->child : NULL)
+    describe_variables(child, environment, contracts);
     if (value && value->kind < VALUE_FUNCTION) {
         describe_value(value, &lines);
         add_contract(contracts, node->child->text, &lines);
@@ -83,8 +92,14 @@ static void run_file(Unit *unit) {
         report_parameters(function);
 }
 
-int code_analyse(const Program *program, const Rules *rules, const CodeFile *file, json_t *findings, json_t *contracts) {
-    engine = (Engine){.program = program, .rules = rules, .findings = findings, .round = 1, .fuel = FIRST_FUEL, .stack = __builtin_frame_address(0)};
+int code_analyse(const Program *program, const Rules *rules, const CodeFile *file, json_t *findings,
+                 json_t *contracts) {
+    engine = (Engine){.program = program,
+                      .rules = rules,
+                      .findings = findings,
+                      .round = 1,
+                      .fuel = FIRST_FUEL,
+                      .stack = __builtin_frame_address(0)};
     Unit *unit = engine.target = unit_of(file);
     engine.frame = NEW(Frame, unit->frame, unit);
     engine.environment = &unit->top;

@@ -7,6 +7,7 @@
 /* The least stack that a thread needs for it. */
 #define ANALYSIS_STACK (128 * MIB)
 
-/* Reports the faults in `file`, and those in other files that its data reaches. `contracts` gets, under the name of
- * each function and variable, a text that changes whenever its users' findings could. */
-int code_analyse(const Program *program, const Rules *rules, const CodeFile *file, json_t *findings, json_t *contracts);
+/* Reports the faults in `file`, and those in other files that its data reaches. `contracts` gets, under the
+ * name of each function and variable, a text that changes whenever its users' findings could. */
+int code_analyse(const Program *program, const Rules *rules, const CodeFile *file, json_t *findings,
+                 json_t *contracts);

@@ -8,7 +8,8 @@ const Value *value_typed(const Value *value, const Value *type) {
     for (const Pattern *pattern; value->all && (pattern = matches_next(&sanitisers));)
         value = value_cleaned(value, pattern->entry->rules);
     Value typed = *value;
-    bool says_nothing = equal(type->name, "Object") || equal(type->name, "var") || equal(type->name, "any") || equal(type->name, "error");
+    bool says_nothing = equal(type->name, "Object") || equal(type->name, "var") || equal(type->name, "any") ||
+                        equal(type->name, "error");
     /* "new ObjectMapper().enableDefaultTyping()" says more than its type does. */
     if (!says_nothing && !(value->name && starts_with(value->name, type->name)))
         typed.name = type->name;
@@ -20,29 +21,38 @@ static const Node *this_node(const Node *at) {
     return NEW(Node, NODE_NAME, 0, at->start, at->end, "this");
 }
 
-static void store_member(const Node *object_node, const char *key, const Value *value, const Node *at, bool is_setting) {
+static void store_member(const Node *object_node, const char *key, const Value *value, const Node *at,
+                         bool is_setting) {
     const Value *object = evaluate(object_node);
-    Cell *cell = !key ? NULL : object->kind == VALUE_MODULE ? module_cell(object, key) : object->class ? class_cell(object->class, key) : NULL;
+    Cell *cell = !key                           ? NULL
+                 : object->kind == VALUE_MODULE ? module_cell(object, key)
+                 : object->class                ? class_cell(object->class, key)
+                                                : NULL;
     if (key && is_setting)
         check_setting(object, key, value, at);
-    if (cell && (object->kind == VALUE_MODULE || object->kind == VALUE_CLASS || (language() == LANGUAGE_JAVA && !cell->is_field))) {
+    if (cell && (object->kind == VALUE_MODULE || object->kind == VALUE_CLASS ||
+                 (language() == LANGUAGE_JAVA && !cell->is_field))) {
         cell_write(cell, value);
         return;
     }
     const Taint *taint = object->own;
-    if (key && object->class && taint && taint->origin->function && taint->origin->parameter == 0 && !taint->origin->parent)
+    if (key && object->class && taint && taint->origin->function && taint->origin->parameter == 0 &&
+        !taint->origin->parent)
         cell_publish(cell ? cell : cell_declare(&object->class->members, key), value);
     if (object->kind != VALUE_MODULE)
-        mutate(object_node, value_with_item(object, key, cell && cell->type ? value_typed(value, cell->type) : value));
+        mutate(object_node,
+               value_with_item(object, key, cell && cell->type ? value_typed(value, cell->type) : value));
 }
 
 static void store_part(const Node *target, const Value *value, bool is_setting) {
-    const Value *key = target->kind == NODE_INDEX ? evaluate(node_child(target, 1)) : value_text(target->text);
+    const Value *key =
+        target->kind == NODE_INDEX ? evaluate(node_child(target, 1)) : value_text(target->text);
     store_member(target->child, key->exact ? key->text : NULL, value, target, is_setting);
 }
 
 static bool is_path(const Node *node) {
-    return node->kind == NODE_NAME || ((node->kind == NODE_MEMBER || node->kind == NODE_INDEX) && is_path(node->child));
+    return node->kind == NODE_NAME ||
+           ((node->kind == NODE_MEMBER || node->kind == NODE_INDEX) && is_path(node->child));
 }
 
 static void mutate_cell(Cell *cell, const Value *value) {
@@ -54,7 +64,8 @@ static void mutate_cell(Cell *cell, const Value *value) {
 
 void mutate(const Node *node, const Value *value) {
     /* A builder's methods return the builder. */
-    while (node && node->kind == NODE_CALL && node->child->kind == NODE_MEMBER && value->kind == VALUE_TEXT && starts_with(node->child->text, "append"))
+    while (node && node->kind == NODE_CALL && node->child->kind == NODE_MEMBER && value->kind == VALUE_TEXT &&
+           starts_with(node->child->text, "append"))
         node = node->child->child;
     if (!node || !is_path(node))
         return;
@@ -87,9 +98,13 @@ static void assign_name(const Node *target, const Value *value, unsigned flags, 
         return;
     }
     if (!cell)
-        cell = cell_declare(flags & FLAG_HOISTED ? function_environment() : declares ? engine.environment : &engine.frame->unit->top, target->text);
+        cell = cell_declare(flags & FLAG_HOISTED ? function_environment()
+                            : declares           ? engine.environment
+                                                 : &engine.frame->unit->top,
+                            target->text);
     if (declares && engine.environment->class && language() == LANGUAGE_JAVA) {
-        cell->is_field = !(flags & FLAG_STATIC) && value->kind != VALUE_FUNCTION && value->kind != VALUE_CLASS;
+        cell->is_field =
+            !(flags & FLAG_STATIC) && value->kind != VALUE_FUNCTION && value->kind != VALUE_CLASS;
         if (value->kind == VALUE_FUNCTION && cell->value)
             value->function->overload = cell->value->function;
     }
@@ -102,11 +117,14 @@ static void assign_name(const Node *target, const Value *value, unsigned flags, 
 
 static void assign_items(const Node *list, const Value *value, unsigned flags, const Value *type) {
     int64_t index = 0;
-    FOR_NODES (target, list->child) {
-        const Value *item = value->kind == VALUE_LIST && index >= 0 ? value_item(value, value_number(index)->text) : NULL;
+    FOR_NODES(target, list->child) {
+        const Value *item =
+            value->kind == VALUE_LIST && index >= 0 ? value_item(value, value_number(index)->text) : NULL;
         /* In Go, the first result is the value, and the second says whether there is one. */
         if (!item && language() == LANGUAGE_GO)
-            item = index == 0 ? value : equal(target->text, "err") ? VALUE(.if_false = value->if_true) : VALUE(.own = value->all, .if_true = value->if_true);
+            item = index == 0                   ? value
+                   : equal(target->text, "err") ? VALUE(.if_false = value->if_true)
+                                                : VALUE(.own = value->all, .if_true = value->if_true);
         index = target->kind == NODE_SPREAD ? INT32_MIN : index + 1;
         assign(target, item && index >= 0 ? item : value_element(value), flags, type);
     }
@@ -122,20 +140,23 @@ void assign(const Node *target, const Value *value, unsigned flags, const Value 
     } else if (target->kind == NODE_LIST) {
         assign_items(target, value, flags, type);
     } else if (target->kind == NODE_SPREAD || target->kind == NODE_DEFAULT) {
-        assign(target->child, target->kind == NODE_DEFAULT ? value_merge(value, evaluate(node_child(target, 1))) : value, flags, NULL);
+        assign(target->child,
+               target->kind == NODE_DEFAULT ? value_merge(value, evaluate(node_child(target, 1))) : value,
+               flags, NULL);
     } else if (target->kind == NODE_RECORD) {
-        FOR_NODES (pair, target->child->next)
-            if (pair->kind == NODE_PAIR)
-                assign(node_child(pair, 1), index_into(value, evaluate(pair->child), pair), flags, NULL);
-            else
-                assign(pair, value, flags, NULL);
+        FOR_NODES(pair, target->child->next)
+        if (pair->kind == NODE_PAIR)
+            assign(node_child(pair, 1), index_into(value, evaluate(pair->child), pair), flags, NULL);
+        else
+            assign(pair, value, flags, NULL);
     }
 }
 
 static void borrow_names(const Node *node) {
-    FOR_NODES (name, node->child) {
+    FOR_NODES(name, node->child) {
         Cell *cell = cell_find(name->text);
-        *table_slot(&engine.arena, &engine.environment->cells, name->text) = cell ? cell : cell_declare(&engine.frame->unit->top, name->text);
+        *table_slot(&engine.arena, &engine.environment->cells, name->text) =
+            cell ? cell : cell_declare(&engine.frame->unit->top, name->text);
     }
 }
 
@@ -145,11 +166,13 @@ const Value *run_assignment(const Node *node) {
     const Node *target = node->child, *source = node_child(node, 1), *type = node_child(node, 2);
     const Value *value = evaluate(source);
     if (strlen(node->text) > 1)
-        value = operate(arena_text(&engine.arena, node->text, strlen(node->text) - 1), evaluate(target), value);
+        value =
+            operate(arena_text(&engine.arena, node->text, strlen(node->text) - 1), evaluate(target), value);
     assign(target, value, node->flags, type->kind ? evaluate(type) : NULL);
     Cell *copy = target->kind == NODE_NAME && source->kind == NODE_NAME ? cell_find(target->text) : NULL;
     Cell *original = copy ? cell_find(source->text) : NULL;
-    if (original && copy != original && copy->owner == engine.frame && original->owner == engine.frame && value->kind >= VALUE_LIST) {
+    if (original && copy != original && copy->owner == engine.frame && original->owner == engine.frame &&
+        value->kind >= VALUE_LIST) {
         copy->value = original->value;
         copy->twin = original;
         original->twin = copy;

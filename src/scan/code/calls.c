@@ -1,5 +1,5 @@
-/* A call: of a function whose code is in the tree, of one that the rules know, or of one that nobody knows, whose
- * result is then taken to hold all that went in. */
+/* A call: of a function whose code is in the tree, of one that the rules know, or of one that nobody knows,
+ * whose result is then taken to hold all that went in. */
 #include "scan/code/engine.h"
 
 static void add_argument(List *list, const char *key, const Value *value, const Node *node) {
@@ -8,7 +8,7 @@ static void add_argument(List *list, const char *key, const Value *value, const 
 
 static void read_arguments(Call *call) {
     List list = {0};
-    FOR_NODES (node, call->node->child->next) {
+    FOR_NODES(node, call->node->child->next) {
         bool keyword = node->kind == NODE_PAIR;
         const Value *value = evaluate(keyword ? node_child(node, 1) : node);
         if (keyword)
@@ -29,12 +29,16 @@ static void read_arguments(Call *call) {
 static Function *choose_overload(Function *first, const Call *call) {
     Function *best = first;
     int best_score = -1;
-    for (Function *function = first; first->overload && function; function = function->overload, engine.fuel--) {
+    for (Function *function = first; first->overload && function;
+         function = function->overload, engine.fuel--) {
         unsigned count = 0;
         int score = 0;
-        FOR_NODES (parameter, function->node->child->child) {
+        FOR_NODES(parameter, function->node->child->child) {
             const Value *value = count < call->count ? call->arguments[count].value : &unknown_value;
-            score += equal(node_child(parameter, 1)->text, value->kind == VALUE_TEXT && !value->name ? "String" : value->name ? value->name : "-");
+            score +=
+                equal(node_child(parameter, 1)->text, value->kind == VALUE_TEXT && !value->name ? "String"
+                                                      : value->name                             ? value->name
+                                                                                                : "-");
             count++;
         }
         if (count == call->count && score >= best_score && !function->running) {
@@ -51,10 +55,11 @@ static void bind_arguments(const Function *function, const Call *call, Argument 
     bool has_object = takes_object_first(function) && first;
     bound[0] = call->receiver;
     /* Base.method(self, ...) */
-    if (has_object && next < end && bound[0].value && bound[0].value->kind == VALUE_CLASS && equal(first->child->text, "self"))
+    if (has_object && next < end && bound[0].value && bound[0].value->kind == VALUE_CLASS &&
+        equal(first->child->text, "self"))
         bound[0] = *next++;
     unsigned number = 1;
-    FOR_NODES (parameter, has_object ? first->next : first) {
+    FOR_NODES(parameter, has_object ? first->next : first) {
         Argument *slot = &bound[number++];
         if (parameter->flags & FLAG_REST) {
             slot->value = next < end && next->key ? VALUE(VALUE_RECORD) : VALUE(VALUE_LIST, true);
@@ -98,8 +103,11 @@ static const Value *construct(const Value *class, Call *call) {
 
 const Taint *call_taints(const Call *call) {
     const Value *first = call->count ? call->arguments[0].value : &unknown_value;
-    const char *key = first->kind == VALUE_TEXT && first->exact ? JOIN(call->key, " ", first->text) : call->key;
-    const Taint *taints = taints_union(call->callee_taints, call->receiver.value ? taints_stepped(call->receiver.value->all, RELATION_METHOD, key) : NULL);
+    const char *key =
+        first->kind == VALUE_TEXT && first->exact ? JOIN(call->key, " ", first->text) : call->key;
+    const Taint *taints = taints_union(
+        call->callee_taints,
+        call->receiver.value ? taints_stepped(call->receiver.value->all, RELATION_METHOD, key) : NULL);
     for (unsigned i = 0; i < call->count; i++)
         taints = taints_union(taints, taints_stepped(call->arguments[i].value->all, RELATION_RESULT, key));
     return taints;
@@ -111,12 +119,19 @@ static void call_callbacks(const Call *call) {
         Function *function = call->arguments[i].value->function;
         Argument arguments[3] = {0};
         for (unsigned j = 0; function && j < COUNT_OF(arguments); j++) {
-            const char *number = (const char *[]){".0", ".1", ".2"}[j], *name = JOIN("callback.", call->name, number);
-            const Value *data = value_tainted(j == 0 && call->receiver.value ? taints_stepped(call->receiver.value->own, RELATION_RESULT, call->key) : NULL);
-            arguments[j].value = give_name(data, name, call->spelled ? JOIN("callback.", call->spelled, number) : NULL, function->unit == engine.frame->unit ? function->node : call->node);
+            const char *number = (const char *[]){".0", ".1", ".2"}[j],
+                       *name = JOIN("callback.", call->name, number);
+            const Value *data =
+                value_tainted(j == 0 && call->receiver.value
+                                  ? taints_stepped(call->receiver.value->own, RELATION_RESULT, call->key)
+                                  : NULL);
+            arguments[j].value =
+                give_name(data, name, call->spelled ? JOIN("callback.", call->spelled, number) : NULL,
+                          function->unit == engine.frame->unit ? function->node : call->node);
         }
         if (function)
-            call_function(function, &(Call){call->node, .arguments = arguments, .count = COUNT_OF(arguments)});
+            call_function(function,
+                          &(Call){call->node, .arguments = arguments, .count = COUNT_OF(arguments)});
         if (function)
             function->escapes = true;
     }
@@ -128,19 +143,24 @@ static const Value *read_callee(Call *call) {
     if (node->kind == NODE_MEMBER) {
         const Node *object = node->child;
         call->receiver = (Argument){NULL, evaluate(object), object};
-        call->spelled = object->kind == NODE_NAME || object->kind == NODE_MEMBER ? JOIN(JOIN("?", object->text, "."), node->text, "") : NULL;
+        call->spelled = object->kind == NODE_NAME || object->kind == NODE_MEMBER
+                            ? JOIN(JOIN("?", object->text, "."), node->text, "")
+                            : NULL;
         const Value *callee = member_of(call->receiver.value, node->text, node, true);
         /* super().method() runs on this object. */
         const char *root = object->kind == NODE_CALL ? object->child->text : object->text;
         Cell *self = equal(root, "super") ? cell_find(language() == LANGUAGE_PYTHON ? "self" : "this") : NULL;
         if (self)
-            call->receiver = (Argument){NULL, cell_read(self), NEW(Node, NODE_NAME, 0, object->start, object->end, language() == LANGUAGE_PYTHON ? "self" : "this")};
+            call->receiver = (Argument){NULL, cell_read(self),
+                                        NEW(Node, NODE_NAME, 0, object->start, object->end,
+                                            language() == LANGUAGE_PYTHON ? "self" : "this")};
         return callee;
     }
     const Value *callee = node->kind == NODE_NAME ? read_name(node, true) : evaluate(node);
     Cell *self = language() == LANGUAGE_JAVA && callee->function ? cell_find("this") : NULL;
     if (self)
-        call->receiver = (Argument){NULL, cell_read(self), NEW(Node, NODE_NAME, 0, node->start, node->end, "this")};
+        call->receiver =
+            (Argument){NULL, cell_read(self), NEW(Node, NODE_NAME, 0, node->start, node->end, "this")};
     return callee;
 }
 
@@ -153,7 +173,9 @@ const Value *run_call(const Node *node) {
     if (equal(call.key, "super") && language() == LANGUAGE_PYTHON)
         return callee;
     Call given = call;
-    const Value *result = callee->function ? call_function(callee->function, &call) : callee->kind == VALUE_CLASS ? construct(callee, &call) : NULL;
+    const Value *result = callee->function              ? call_function(callee->function, &call)
+                          : callee->kind == VALUE_CLASS ? construct(callee, &call)
+                                                        : NULL;
     bool resolved = result, consumed = !call.has_sinks && check_sinks(&given);
     if (!result && !(result = consumed ? &unknown_value : apply_model(&call))) {
         call_callbacks(&call);
@@ -161,7 +183,8 @@ const Value *run_call(const Node *node) {
     } else if (consumed) {
         call_callbacks(&call);
     }
-    if (!result->name || (*result->name == '?' && !resolved && result->kind == VALUE_UNKNOWN && !value_as_parameter(result)))
+    if (!result->name ||
+        (*result->name == '?' && !resolved && result->kind == VALUE_UNKNOWN && !value_as_parameter(result)))
         result = value_named(result, call.name);
     return apply_guards(&given, result, resolved);
 }

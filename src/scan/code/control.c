@@ -1,7 +1,9 @@
-/* Blocks, branches, loops and jumps. A branch whose condition is a constant runs only the way that it goes. */
+/* Blocks, branches, loops and jumps. A branch whose condition is a constant runs only the way that it goes.
+ */
 #include "scan/code/engine.h"
 
-/* A loop runs twice, so that its end reaches its start. Deeper ones run once, or time would double with each. */
+/* A loop runs twice, so that its end reaches its start. Deeper ones run once, or time would double with each.
+ */
 #define REPEATED_LOOPS 3
 
 static int truth_of(const Value *condition) {
@@ -9,7 +11,8 @@ static int truth_of(const Value *condition) {
 }
 
 static bool is_hoisted(const Node *node) {
-    NodeKind kind = node->kind == NODE_ASSIGN && node->flags & FLAG_DECLARES ? node_child(node, 1)->kind : NODE_NOTHING;
+    NodeKind kind =
+        node->kind == NODE_ASSIGN && node->flags & FLAG_DECLARES ? node_child(node, 1)->kind : NODE_NOTHING;
     return kind == NODE_FUNCTION && language() != LANGUAGE_PYTHON && language() != LANGUAGE_GO;
 }
 
@@ -18,12 +21,12 @@ static const Value *run_block(const Node *block) {
     const Value *last = &unknown_value;
     if (block->flags & FLAG_SCOPED)
         engine.environment = NEW(Environment, outer, .is_block = true);
-    FOR_NODES (node, block->child)
-        if (is_hoisted(node))
-            evaluate(node);
-    FOR_NODES (node, block->child)
-        if (!is_hoisted(node) && (!engine.frame->dead || node->kind == NODE_LABEL))
-            last = evaluate(node);
+    FOR_NODES(node, block->child)
+    if (is_hoisted(node))
+        evaluate(node);
+    FOR_NODES(node, block->child)
+    if (!is_hoisted(node) && (!engine.frame->dead || node->kind == NODE_LABEL))
+        last = evaluate(node);
     engine.environment = outer;
     return last;
 }
@@ -59,7 +62,8 @@ const Value *run_logic(const Node *node) {
     int truth = equal(node->text, "??") && !is_null(left) && left->exact ? 1 : truth_of(left);
     if (truth >= 0 || engine.frame->dead)
         return truth == both ? evaluate(node->child->next) : left;
-    const Fact *goes_on = both ? left->if_true : left->if_false, *stops = both ? left->if_false : left->if_true;
+    const Fact *goes_on = both ? left->if_true : left->if_false,
+               *stops = both ? left->if_false : left->if_true;
     Fork fork = fork_here();
     assume(stops);
     fork_add(&fork);
@@ -68,7 +72,10 @@ const Value *run_logic(const Node *node) {
     /* The left of an "and" is the result only when it is empty. */
     Value result = *value_merge(right, both ? &unknown_value : value_settled(left, stops));
     const Fact *all = facts_union(goes_on, both ? right->if_true : right->if_false);
-    const Fact *either = value_truth(right) == both ? stops : facts_common(stops, facts_union(goes_on, both ? right->if_false : right->if_true));
+    const Fact *either =
+        value_truth(right) == both
+            ? stops
+            : facts_common(stops, facts_union(goes_on, both ? right->if_false : right->if_true));
     result.if_true = both ? all : either;
     result.if_false = both ? either : all;
     return value_of(result);
@@ -119,9 +126,10 @@ static const Value *test_labels(const Value *subject, const Node *labels) {
     const Value *any = value_word("false");
     const Fact *none = NULL;
     bool certain = false;
-    FOR_NODES (label, labels->child) {
+    FOR_NODES(label, labels->child) {
         const Value *value = evaluate(label);
-        const Value *test = subject->kind == VALUE_WORD && value_truth(subject) == 1 ? value : compare(subject, value);
+        const Value *test =
+            subject->kind == VALUE_WORD && value_truth(subject) == 1 ? value : compare(subject, value);
         certain |= truth_of(test) == 1;
         none = facts_union(none, test->if_false);
         any = value_merge(any, test);
@@ -152,9 +160,11 @@ static const Value *run_switch(const Node *node) {
     const Fact *earlier = NULL;
     List tests = {0};
     bool matched = false, has_default = false;
-    FOR_NODES (each, node->child->next) {
+    FOR_NODES(each, node->child->next) {
         const Node *labels = node_child(each, 0);
-        const Value *test = each->kind != NODE_CASE ? &unknown_value : labels->child && !matched ? test_labels(subject, labels) : NULL;
+        const Value *test = each->kind != NODE_CASE     ? &unknown_value
+                            : labels->child && !matched ? test_labels(subject, labels)
+                                                        : NULL;
         has_default |= each->kind == NODE_CASE && !labels->child;
         matched |= test && truth_of(test) == 1;
         list_add(&engine.arena, &tests, test);
@@ -165,10 +175,11 @@ static const Value *run_switch(const Node *node) {
     if (!matched && !has_default)
         fork_add(&leave);
     frame->dead = true;
-    FOR_NODES (each, node->child->next) {
+    FOR_NODES(each, node->child->next) {
         const Value *test = tests.items[index++];
         run_case(&leave, each->kind == NODE_CASE ? each : NEW(Node, .child = NEW(Node, .next = (Node *)each)),
-                 test ? truth_of(test) != 0 : !matched && !node_child(each, 0)->child, facts_union(earlier, test ? test->if_true : NULL));
+                 test ? truth_of(test) != 0 : !matched && !node_child(each, 0)->child,
+                 facts_union(earlier, test ? test->if_true : NULL));
         earlier = facts_union(earlier, test ? test->if_false : NULL);
     }
     fork_add(&leave);
@@ -186,7 +197,7 @@ static const Value *run_try(const Node *node) {
     frame->dead = false;
     frame->facts = after.facts;
     fork_add(&thrown);
-    FOR_NODES (handler, node_child(node, 1)->next) {
+    FOR_NODES(handler, node_child(node, 1)->next) {
         fork_join(&thrown);
         evaluate(handler);
         fork_add(&after);
@@ -199,8 +210,12 @@ static const Value *run_try(const Node *node) {
 
 static const Value *run_jump(const Node *node) {
     Frame *frame = engine.frame;
-    const Value *value = node->child && node->child->kind != NODE_NOTHING ? value_settled(evaluate(node->child), frame->facts) : NULL;
-    Fork *target = node->kind == NODE_BREAK ? frame->leave : node->kind == NODE_CONTINUE ? frame->repeat : NULL;
+    const Value *value = node->child && node->child->kind != NODE_NOTHING
+                             ? value_settled(evaluate(node->child), frame->facts)
+                             : NULL;
+    Fork *target = node->kind == NODE_BREAK      ? frame->leave
+                   : node->kind == NODE_CONTINUE ? frame->repeat
+                                                 : NULL;
     if (node->kind == NODE_RETURN && !frame->dead)
         note_return(value ? value_traced(value, site_of(node), "is returned", "") : value_word("null"));
     if (target) {
@@ -208,7 +223,8 @@ static const Value *run_jump(const Node *node) {
         fork_add(target);
     }
     /* Where there is nothing to leave, the code around it did not parse. */
-    frame->dead |= !(node->flags & FLAG_CONTINUES) && (target || node->kind == NODE_THROW || (node->kind == NODE_RETURN && frame->function));
+    frame->dead |= !(node->flags & FLAG_CONTINUES) &&
+                   (target || node->kind == NODE_THROW || (node->kind == NODE_RETURN && frame->function));
     return &unknown_value;
 }
 

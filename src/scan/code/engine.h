@@ -1,16 +1,17 @@
 /* The data-flow engine runs code on what it knows of values (value.h), in the order that it is written.
  *
- * Each function runs once, on parameters that stand for whatever is passed. That leaves a summary: what it returns,
- * what it changes, and which parameters reach which sinks. A call fills its arguments into the summary, so time
- * grows with the size of the code and not with the number of ways through it. Other files' statements run only when
- * one of their names is needed. All state is the thread's, and starts anew for each file that is scanned, so that
- * findings do not depend on the order of the files. */
+ * Each function runs once, on parameters that stand for whatever is passed. That leaves a summary: what it
+ * returns, what it changes, and which parameters reach which sinks. A call fills its arguments into the
+ * summary, so time grows with the size of the code and not with the number of ways through it. Other files'
+ * statements run only when one of their names is needed. All state is the thread's, and starts anew for each
+ * file that is scanned, so that findings do not depend on the order of the files. */
 #pragma once
 
 #include "scan/code/analyse.h"
 #include "scan/code/value.h"
 
-/* Steps that the analysis may take for each byte of the files that it has opened. Mature code takes two or three. */
+/* Steps that the analysis may take for each byte of the files that it has opened. Mature code takes two or
+ * three. */
 #define FUEL_PER_BYTE 200
 /* Past this, a call is not followed. The rest of the stack is for the function that is running. */
 #define CALLS_STACK (ANALYSIS_STACK / 4)
@@ -63,10 +64,10 @@ typedef struct Hit {
     const RuleEntry *sink;
     Site site;
     Taint taint;
-    const char *text;  /* that it is part of */
-    bool whole;        /* the sink gets just what was passed */
-    bool needs_sql;    /* it counts only if what is passed looks like SQL */
-    bool reportable;   /* here, and not already where the sink is */
+    const char *text; /* that it is part of */
+    bool whole;       /* the sink gets just what was passed */
+    bool needs_sql;   /* it counts only if what is passed looks like SQL */
+    bool reportable;  /* here, and not already where the sink is */
 } Hit;
 
 typedef struct Content {

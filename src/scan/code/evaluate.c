@@ -12,7 +12,8 @@ static bool is_constant(const Value *value) {
 }
 
 const Value *compare(const Value *left, const Value *right) {
-    if (is_constant(left) && is_constant(right) && (left->kind == right->kind || is_null(left) || is_null(right)))
+    if (is_constant(left) && is_constant(right) &&
+        (left->kind == right->kind || is_null(left) || is_null(right)))
         return value_of_truth(left->kind == right->kind && equal(left->text, right->text));
     const Value *constant = is_constant(right) ? right : left, *other = constant == right ? left : right;
     /* "commonpath([base, path]) == base" is a check, whatever the base. */
@@ -22,26 +23,31 @@ const Value *compare(const Value *left, const Value *right) {
         return VALUE(.if_true = facts_about(other, ALL_RULES));
     /* Of a check's result: "found == null", "index == -1". */
     bool same = constant->kind == VALUE_WORD ? value_truth(constant) : !equal(constant->text, "-1");
-    return VALUE(.if_true = same ? other->if_true : other->if_false, .if_false = same ? other->if_false : other->if_true);
+    return VALUE(.if_true = same ? other->if_true : other->if_false,
+                 .if_false = same ? other->if_false : other->if_true);
 }
 
 static const Value *negate(const Value *value) {
     int truth = value_truth(value);
-    return truth >= 0 ? value_of_truth(!truth) : VALUE(.if_true = value->if_false, .if_false = value->if_true);
+    return truth >= 0 ? value_of_truth(!truth)
+                      : VALUE(.if_true = value->if_false, .if_false = value->if_true);
 }
 
 static const Value *calculate(const char *sign, int64_t left, int64_t right) {
     if (*sign == '<' || *sign == '>')
-        return sign[1] && sign[1] != '=' ? &unknown_value : value_of_truth(left == right ? sign[1] == '=' : (left < right) == (*sign == '<'));
+        return sign[1] && sign[1] != '='
+                   ? &unknown_value
+                   : value_of_truth(left == right ? sign[1] == '=' : (left < right) == (*sign == '<'));
     if (sign[1] || llabs(left / 2) > INT32_MAX / 2 || llabs(right / 2) > INT32_MAX / 2)
         return &unknown_value;
     bool divides = right > 0 && left >= 0;
-    return *sign == '+'                                     ? value_number(left + right)
-           : *sign == '-'                                   ? value_number(left - right)
-           : *sign == '*'                                   ? value_number(left * right)
-           : *sign == '%' && divides                        ? value_number(left % right)
-           : *sign == '/' && divides && (language() >= LANGUAGE_JAVA || left % right == 0) ? value_number(left / right)
-                                                            : &unknown_value;
+    return *sign == '+'              ? value_number(left + right)
+           : *sign == '-'            ? value_number(left - right)
+           : *sign == '*'            ? value_number(left * right)
+           : *sign == '%' && divides ? value_number(left % right)
+           : *sign == '/' && divides && (language() >= LANGUAGE_JAVA || left % right == 0)
+               ? value_number(left / right)
+               : &unknown_value;
 }
 
 const Value *operate(const char *sign, const Value *left, const Value *right) {
@@ -62,9 +68,12 @@ const Value *operate(const char *sign, const Value *left, const Value *right) {
     if (language() == LANGUAGE_PYTHON && equal(sign, "/"))
         return value_named(value_concat(value_concat(left, value_text("/")), right), left->name);
     /* "index >= 0", "index > -1" and "index < 0", of a search. */
-    if ((*sign == '<' || *sign == '>') && is_number(right, &second) && second == -(equal(sign, ">") || equal(sign, "<=")))
-        return *sign == '>' ? VALUE(.if_true = left->if_true, .if_false = left->if_false) : negate(VALUE(.if_true = left->if_true, .if_false = left->if_false));
-    bool keeps_data = equal(sign, "||") || equal(sign, "??") || (language() == LANGUAGE_PYTHON && (equal(sign, "*") || equal(sign, "|")));
+    if ((*sign == '<' || *sign == '>') && is_number(right, &second) &&
+        second == -(equal(sign, ">") || equal(sign, "<=")))
+        return *sign == '>' ? VALUE(.if_true = left->if_true, .if_false = left->if_false)
+                            : negate(VALUE(.if_true = left->if_true, .if_false = left->if_false));
+    bool keeps_data = equal(sign, "||") || equal(sign, "??") ||
+                      (language() == LANGUAGE_PYTHON && (equal(sign, "*") || equal(sign, "|")));
     return keeps_data ? value_merge(value_merge(left, right), &unknown_value) : &unknown_value;
 }
 
@@ -79,12 +88,15 @@ static const Value *run_binary(const Node *node) {
 
 static const Value *run_unary(const Node *node) {
     const Value *operand = evaluate(node_child(node, 0));
-    return equal(node->text, "!") ? negate(operand) : equal(node->text, "-") ? operate("-", value_number(0), operand) : &unknown_value;
+    return equal(node->text, "!")   ? negate(operand)
+           : equal(node->text, "-") ? operate("-", value_number(0), operand)
+                                    : &unknown_value;
 }
 
 const Value *index_into(const Value *container, const Value *key, const Node *at) {
     int64_t index;
-    if (container->kind == VALUE_TEXT && container->exact && is_number(key, &index) && index >= 0 && (size_t)index < strlen(container->text))
+    if (container->kind == VALUE_TEXT && container->exact && is_number(key, &index) && index >= 0 &&
+        (size_t)index < strlen(container->text))
         return value_text(arena_text(&engine.arena, container->text + index, 1));
     if (is_constant(key) && container->kind != VALUE_TEXT)
         return member_of(container, key->text, at, false);
@@ -98,14 +110,15 @@ const Value *index_into(const Value *container, const Value *key, const Node *at
 
 static const Value *run_list(const Node *node) {
     const Value *list = VALUE(VALUE_LIST, !(node->flags & FLAG_CONTINUES));
-    FOR_NODES (item, node->child)
-        list = item->kind == NODE_SPREAD ? operate("+", list, evaluate(item)) : value_with_item(list, NULL, evaluate(item));
+    FOR_NODES(item, node->child)
+    list = item->kind == NODE_SPREAD ? operate("+", list, evaluate(item))
+                                     : value_with_item(list, NULL, evaluate(item));
     return list;
 }
 
 static const Value *run_record(const Node *node) {
     const Value *record = value_typed(VALUE(VALUE_RECORD), evaluate(node->child));
-    FOR_NODES (pair, node->child->next) {
+    FOR_NODES(pair, node->child->next) {
         const Value *key = evaluate(pair->kind == NODE_PAIR ? pair->child : pair);
         if (pair->kind != NODE_PAIR) {
             for (unsigned i = 0; i < key->count; i++)
@@ -116,14 +129,15 @@ static const Value *run_record(const Node *node) {
         const Value *value = evaluate(node_child(pair, 1));
         if (is_constant(key))
             check_setting(record, key->text, value, pair);
-        record = value_with_taints(value_with_item(record, is_constant(key) ? key->text : NULL, value), key->all);
+        record =
+            value_with_taints(value_with_item(record, is_constant(key) ? key->text : NULL, value), key->all);
     }
     return record;
 }
 
 static const Value *run_parts(const Node *node) {
     const Value *whole = node->kind == NODE_CONCAT ? value_text("") : &unknown_value;
-    FOR_NODES (part, node->child) {
+    FOR_NODES(part, node->child) {
         const Value *value = evaluate(part);
         whole = node->kind == NODE_CONCAT ? value_concat(whole, value) : value_with_taints(whole, value->all);
         /* What it is part of is not understood, so it may well go on. */
@@ -152,8 +166,10 @@ static const Value *dispatch(const Node *node) {
     case NODE_TEXT:
         return read_literal(node);
     case NODE_NUMBER:
-        return strspn(node->text, "0123456789") == strlen(node->text) && strlen(node->text) < 18 && (*node->text != '0' || !node->text[1])
-                   ? VALUE(VALUE_NUMBER, true, .text = node->text) : &unknown_value;
+        return strspn(node->text, "0123456789") == strlen(node->text) && strlen(node->text) < 18 &&
+                       (*node->text != '0' || !node->text[1])
+                   ? VALUE(VALUE_NUMBER, true, .text = node->text)
+                   : &unknown_value;
     case NODE_WORD:
         return value_word(node->text);
     case NODE_NAME:

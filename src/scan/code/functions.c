@@ -31,7 +31,8 @@ void note_return(const Value *value) {
 
 bool takes_object_first(const Function *function) {
     return function->node->flags & FLAG_RECEIVER ||
-           (function->unit->file->language == LANGUAGE_PYTHON && function->closure->class && !(function->node->flags & FLAG_STATIC));
+           (function->unit->file->language == LANGUAGE_PYTHON && function->closure->class &&
+            !(function->node->flags & FLAG_STATIC));
 }
 
 static const char *mark_name(const Node *mark) {
@@ -53,32 +54,39 @@ static bool is_converted(const Node *mark, const char *name) {
     return false;
 }
 
-/* Whether a framework fills it from the request, as its own marks, the function's marks or the function's shape say. */
+/* Whether a framework fills it from the request, as its own marks, the function's marks or the function's
+ * shape say. */
 static bool is_request_data(const Function *function, const Node *parameter, const char *shape) {
     const char *name = parameter->child->text;
     bool marked = false;
-    FOR_NODES (mark, node_child(parameter, 3)->child) {
+    FOR_NODES(mark, node_child(parameter, 3)->child) {
         const char *text = mark_name(mark);
         if (has_entry(ROLE_SOURCE, text) || has_entry(ROLE_SANITISER, text))
             return has_entry(ROLE_SOURCE, text);
     }
-    FOR_NODES (mark, node_child(function->node, 1)->child)
-        marked |= has_entry(ROLE_SOURCE, mark_name(mark)) && !is_converted(mark, name);
-    return (marked || has_entry(ROLE_SOURCE, shape)) && !has_entry(ROLE_SANITISER, JOIN("handler.", name, ""));
+    FOR_NODES(mark, node_child(function->node, 1)->child)
+    marked |= has_entry(ROLE_SOURCE, mark_name(mark)) && !is_converted(mark, name);
+    return (marked || has_entry(ROLE_SOURCE, shape)) &&
+           (node_child(parameter, 1)->kind || !has_entry(ROLE_SANITISER, JOIN("handler.", name, "")));
 }
 
 static const Value *stand_in(Function *function, unsigned number, const char *name, const Node *at) {
     const Origin *origin = origin_root(ORIGIN_PARAMETER, name, function, number);
-    return VALUE(.name = JOIN("?", name, ""), .own = NEW(Taint, origin, .way = step_after(NULL, site_of(at), "arrives as the parameter ", name)),
+    return VALUE(.name = JOIN("?", name, ""),
+                 .own = NEW(Taint, origin,
+                            .way = step_after(NULL, site_of(at), "arrives as the parameter ", name)),
                  .class = number == 0 ? function->closure->class : NULL);
 }
 
-static void bind_parameter(Function *function, const Node *parameter, unsigned number, const char *shape, Environment *inside) {
+static void bind_parameter(Function *function, const Node *parameter, unsigned number, const char *shape,
+                           Environment *inside) {
     const Node *target = parameter->child, *fallback = node_child(parameter, 2);
     const char *name = *target->text ? target->text : "{...}";
-    const Value *type = evaluate(node_child(parameter, 1)), *value = stand_in(function, number, name, parameter);
+    const Value *type = evaluate(node_child(parameter, 1)),
+                *value = stand_in(function, number, name, parameter);
     if (number && is_request_data(function, parameter, shape))
-        value = value_named(source_value(ORIGIN_REQUEST, JOIN("the parameter ", name, ""), parameter), value->name);
+        value = value_named(source_value(ORIGIN_REQUEST, JOIN("the parameter ", name, ""), parameter),
+                            value->name);
     value = value_typed(value, type);
     Matches aliases = match(ROLE_ALIAS, JOIN("parameter.", name, ""), NULL);
     const Pattern *alias = matches_next(&aliases);
@@ -90,7 +98,8 @@ static void bind_parameter(Function *function, const Node *parameter, unsigned n
     }
     engine.environment = inside;
     if (target->kind == NODE_NAME)
-        *cell_declare(inside, name) = (Cell){value, language() >= LANGUAGE_JAVA && type->name ? type : NULL, .owner = engine.frame, .parameter = number + 1};
+        *cell_declare(inside, name) = (Cell){value, language() >= LANGUAGE_JAVA && type->name ? type : NULL,
+                                             .owner = engine.frame, .parameter = number + 1};
     else
         assign(target, value, FLAG_DECLARES, NULL);
     engine.environment = function->closure;
@@ -100,18 +109,22 @@ static void bind_parameter(Function *function, const Node *parameter, unsigned n
 static void bind_parameters(Function *function, Environment *inside) {
     const Node *first = function->node->child->child;
     unsigned number = !takes_object_first(function);
-    if (number && !(function->node->flags & FLAG_STATIC) && (function->closure->class || !(function->node->flags & FLAG_ARROW)))
-        *cell_declare(inside, "this") = (Cell){stand_in(function, 0, "this", function->node), .owner = engine.frame, .parameter = 1};
+    if (number && !(function->node->flags & FLAG_STATIC) &&
+        (function->closure->class || !(function->node->flags & FLAG_ARROW)))
+        *cell_declare(inside, "this") =
+            (Cell){stand_in(function, 0, "this", function->node), .owner = engine.frame, .parameter = 1};
     const Node *leading = first && !number ? first->next : first;
-    const char *shape = JOIN(JOIN(function->closure->class ? "method(" : "function(", leading ? leading->child->text : "", ")."), function->name, "");
-    FOR_NODES (parameter, first)
-        bind_parameter(function, parameter, number++, parameter == leading ? "" : shape, inside);
+    const char *shape = JOIN(
+        JOIN(function->closure->class ? "method(" : "function(", leading ? leading->child->text : "", ")."),
+        function->name, "");
+    FOR_NODES(parameter, first)
+    bind_parameter(function, parameter, number++, parameter == leading ? "" : shape, inside);
 }
 
 static bool does_anything(const Node *node) {
-    FOR_NODES (child, node->child)
-        if (does_anything(child))
-            return true;
+    FOR_NODES(child, node->child)
+    if (does_anything(child))
+        return true;
     return node->kind == NODE_CALL || node->kind == NODE_THROW;
 }
 
@@ -120,8 +133,15 @@ static void check_definition(const Function *function) {
     const Node *body = node_child(function->node, 2);
     const char *name = JOIN("define.", function->name, "");
     if (body->kind && has_entry(ROLE_SINK, name))
-        check_sinks(&(Call){function->node, {.value = VALUE(.name = function->closure->class ? library_base(function->closure->class, 0) : NULL)}, .name = name, .key = function->name, .count = 2,
-                            .arguments = (Argument[]){{.value = function->result}, {.value = value_text(does_anything(body) ? "code" : "empty")}}});
+        check_sinks(&(Call){
+            function->node,
+            {.value =
+                 VALUE(.name = function->closure->class ? library_base(function->closure->class, 0) : NULL)},
+            .name = name,
+            .key = function->name,
+            .count = 2,
+            .arguments = (Argument[]){{.value = function->result},
+                                      {.value = value_text(does_anything(body) ? "code" : "empty")}}});
 }
 
 void summarise(Function *function) {
@@ -130,8 +150,8 @@ void summarise(Function *function) {
     Frame *outer = engine.frame, *frame = NEW(Frame, .unit = function->unit, .function = function);
     Environment *outer_environment = engine.environment, *inside = NEW(Environment, function->closure);
     unsigned count = !takes_object_first(function);
-    FOR_NODES (parameter, function->node->child->child)
-        count++;
+    FOR_NODES(parameter, function->node->child->child)
+    count++;
     memset(&function->result, 0, sizeof *function - offsetof(Function, result));
     function->parameter_count = count;
     function->changed = arena_take(&engine.arena, count * sizeof(Value *));
@@ -145,7 +165,9 @@ void summarise(Function *function) {
     if (!frame->dead)
         note_return(value_word("null"));
     frame->dead = false;
-    function->result = !function->result ? &unknown_value : function->result->kind == VALUE_LIST ? function->result : value_typed(function->result, type);
+    function->result = !function->result                      ? &unknown_value
+                       : function->result->kind == VALUE_LIST ? function->result
+                                                              : value_typed(function->result, type);
     FOR_EACH (Function, closure, &frame->pending)
         summarise(closure);
     check_definition(function);

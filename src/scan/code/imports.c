@@ -39,7 +39,8 @@ static const char *with_slashes(Arena *arena, const char *dotted) {
     return path;
 }
 
-static const char *first_that_exists(Arena *arena, const Tree *tree, const char *stem, const char *const *endings) {
+static const char *first_that_exists(Arena *arena, const Tree *tree, const char *stem,
+                                     const char *const *endings) {
     for (; *endings; endings++) {
         const char *path = arena_join(arena, stem, *endings, "");
         if (tree_has(tree, path))
@@ -49,7 +50,8 @@ static const char *first_that_exists(Arena *arena, const Tree *tree, const char 
 }
 
 const char *module_find_in(Arena *arena, const Tree *tree, const char *folder, const char *name) {
-    return first_that_exists(arena, tree, arena_join(arena, folder, name, ""), (const char *[]){".py", "/", NULL});
+    return first_that_exists(arena, tree, arena_join(arena, folder, name, ""),
+                             (const char *[]){".py", "/", NULL});
 }
 
 static const char *find_python(Arena *arena, const Tree *tree, const char *folder, const char *import) {
@@ -62,15 +64,19 @@ static const char *find_python(Arena *arena, const Tree *tree, const char *folde
     /* Within a package, "import json" is not the json.py beside it. */
     for (; folder && !found; folder = parent_of(arena, folder))
         if (!*folder || !tree_has(tree, arena_join(arena, folder, "__init__.py", "")))
-            found = module_find_in(arena, tree, folder, path) ?: module_find_in(arena, tree, arena_join(arena, folder, "src/", ""), path);
+            found = module_find_in(arena, tree, folder, path)
+                        ?: module_find_in(arena, tree, arena_join(arena, folder, "src/", ""), path);
     return found;
 }
 
 static const char *find_script_in(Arena *arena, const Tree *tree, const char *folder, const char *import) {
-    static const char *const endings[] = {".ts", ".js", ".tsx", ".jsx", ".mjs", ".cjs", ".mts", "/index.ts", "/index.js", "/index.tsx", NULL};
+    static const char *const endings[] = {".ts",  ".js",       ".tsx",      ".jsx",       ".mjs", ".cjs",
+                                          ".mts", "/index.ts", "/index.js", "/index.tsx", NULL};
     char *rest = arena_text(arena, import, strlen(import));
     for (const char *name; folder && (name = strsep(&rest, "/"));)
-        folder = equal(name, "..") ? parent_of(arena, folder) : equal(name, ".") || !*name ? folder : arena_join(arena, folder, name, "/");
+        folder = equal(name, "..")            ? parent_of(arena, folder)
+                 : equal(name, ".") || !*name ? folder
+                                              : arena_join(arena, folder, name, "/");
     if (!folder || !*folder)
         return NULL;
     char *stem = arena_text(arena, folder, strlen(folder) - 1);
@@ -89,7 +95,8 @@ static const char *find_script(Arena *arena, const Tree *tree, const char *folde
         return find_script_in(arena, tree, folder, import);
     import += aliased ? 2 : 0;
     for (; folder && !found && (aliased || strchr(import, '/')); folder = parent_of(arena, folder))
-        found = find_script_in(arena, tree, folder, import) ?: find_script_in(arena, tree, arena_join(arena, folder, "src/", ""), import);
+        found = find_script_in(arena, tree, folder, import)
+                    ?: find_script_in(arena, tree, arena_join(arena, folder, "src/", ""), import);
     return found;
 }
 
@@ -106,7 +113,8 @@ static const char *find_java(Arena *arena, const Tree *tree, const char *folder,
     AUTO_FREE char *project = path_folder(arena_text(arena, folder, (size_t)(sources - folder)));
     tree_list(tree, project, &names);
     for (size_t i = 0; i < names.count && !found; i++)
-        found = first_that_exists(arena, tree, arena_join(arena, project, *project ? "/" : "", names.items[i]), roots + 1);
+        found = first_that_exists(arena, tree,
+                                  arena_join(arena, project, *project ? "/" : "", names.items[i]), roots + 1);
     return found;
 }
 
@@ -116,7 +124,9 @@ static const char *find_go(Arena *arena, const Tree *tree, const char *folder, c
         const char *path = arena_join(arena, folder, "go.mod", "");
         if (!tree_has(tree, path) || tree_read(tree, path, &text) != FILE_REGULAR)
             continue;
-        const char *line = starts_with(buffer_text(&text), "module ") ? buffer_text(&text) : strstr(buffer_text(&text), "\nmodule ");
+        const char *line = starts_with(buffer_text(&text), "module ")
+                               ? buffer_text(&text)
+                               : strstr(buffer_text(&text), "\nmodule ");
         const char *name = line ? strchr(line, ' ') + 1 : "";
         size_t length = strcspn(name, " \t\r\n");
         if (length && strncmp(import, name, length) == 0 && (import[length] == '/' || !import[length]))
@@ -126,6 +136,7 @@ static const char *find_go(Arena *arena, const Tree *tree, const char *folder, c
 }
 
 const char *module_find(Arena *arena, const Tree *tree, const CodeFile *from, const char *import) {
-    static const char *(*const finders[])(Arena *, const Tree *, const char *, const char *) = {find_python, find_script, find_java, find_go};
+    static const char *(*const finders[])(Arena *, const Tree *, const char *,
+                                          const char *) = {find_python, find_script, find_java, find_go};
     return *import ? finders[from->language](arena, tree, folder_of(arena, from->path), import) : NULL;
 }

@@ -23,7 +23,9 @@ const char *text_shorten(Arena *arena, const char *text) {
 }
 
 const char *text_of(Lowerer *lowerer, const Syntax *syntax) {
-    return syntax ? arena_text(lowerer->arena, lowerer->text + syntax->start, smaller(syntax->end - syntax->start, TEXT_HEAD)) : "";
+    return syntax ? arena_text(lowerer->arena, lowerer->text + syntax->start,
+                               smaller(syntax->end - syntax->start, TEXT_HEAD))
+                  : "";
 }
 
 void chain_add(Chain *chain, Node *nodes) {
@@ -50,7 +52,8 @@ Node *declare(Lowerer *lowerer, const Syntax *at, const char *name, Node *value)
 }
 
 Node *lower_part(Lowerer *lowerer, const Syntax *parent, const char *name) {
-    return lower(lowerer, isdigit((uint8_t)*name) ? syntax_nth(parent, (unsigned)*name - '0') : syntax_child(parent, name));
+    return lower(lowerer, isdigit((uint8_t)*name) ? syntax_nth(parent, (unsigned)*name - '0')
+                                                  : syntax_child(parent, name));
 }
 
 Node *lower_all(Lowerer *lowerer, const Syntax *parent, const char *field) {
@@ -75,13 +78,16 @@ static Node *lower_by_row(Lowerer *lowerer, const Syntax *syntax, const Row *row
             chain_add(&chain, lower_part(lowerer, syntax, *part));
         }
     }
-    return flagged(row->kind == SAME_AS && chain.first ? chain.first : MAKE(row->kind, syntax, text, chain.first), row->flags);
+    return flagged(row->kind == SAME_AS && chain.first ? chain.first
+                                                       : MAKE(row->kind, syntax, text, chain.first),
+                   row->flags);
 }
 
 Node *lower(Lowerer *lowerer, const Syntax *syntax) {
     const Row *row = syntax && syntax->named ? table_get(lowerer->rows, syntax->type) : NULL;
     if (!row)
-        return syntax && syntax->child ? MAKE(NODE_MIX, syntax, "", lower_all(lowerer, syntax, NULL)) : NOTHING;
+        return syntax && syntax->child ? MAKE(NODE_MIX, syntax, "", lower_all(lowerer, syntax, NULL))
+                                       : NOTHING;
     return row->lower ? row->lower(lowerer, syntax) : lower_by_row(lowerer, syntax, row);
 }
 
@@ -102,7 +108,8 @@ const Node *lower_file(Arena *arena, Language language, const Source *source, co
 }
 
 Node *text_between(Lowerer *lowerer, uint32_t start, uint32_t end, bool raw) {
-    char *text = arena_text(lowerer->arena, lowerer->text + start, end > start ? end - start : 0), *kept = text;
+    char *text = arena_text(lowerer->arena, lowerer->text + start, end > start ? end - start : 0),
+         *kept = text;
     for (const char *next = text; *next; next++) {
         bool escaped = !raw && *next == '\\' && next[1] && strchr("\\'\"`nt\n", next[1]);
         next += escaped;
@@ -114,12 +121,14 @@ Node *text_between(Lowerer *lowerer, uint32_t start, uint32_t end, bool raw) {
 
 Node *lower_quoted(Lowerer *lowerer, const Syntax *syntax) {
     const char *text = lowerer->text + syntax->start;
-    uint32_t quotes = starts_with(text, "\"\"\"") && syntax->end - syntax->start >= 6 ? 3 : syntax->end > syntax->start;
+    uint32_t quotes =
+        starts_with(text, "\"\"\"") && syntax->end - syntax->start >= 6 ? 3 : syntax->end > syntax->start;
     return text_between(lowerer, syntax->start + quotes, syntax->end - quotes, *text == '`');
 }
 
 Node *lower_word(Lowerer *lowerer, const Syntax *syntax) {
-    return LEAF(NODE_WORD, syntax, syntax_is(syntax, "true") || syntax_is(syntax, "false") ? syntax->type : "null");
+    return LEAF(NODE_WORD, syntax,
+                syntax_is(syntax, "true") || syntax_is(syntax, "false") ? syntax->type : "null");
 }
 
 Node *lower_update(Lowerer *lowerer, const Syntax *syntax) {
@@ -128,7 +137,8 @@ Node *lower_update(Lowerer *lowerer, const Syntax *syntax) {
 
 Node *lower_do(Lowerer *lowerer, const Syntax *syntax) {
     Node *leave = MAKE(NODE_IF, syntax, "", PART("condition"), NOTHING, LEAF(NODE_BREAK, syntax, ""));
-    return MAKE(NODE_LOOP, syntax, "", LEAF(NODE_WORD, syntax, "true"), MAKE(NODE_BLOCK, syntax, "", PART("body"), leave));
+    return MAKE(NODE_LOOP, syntax, "", LEAF(NODE_WORD, syntax, "true"),
+                MAKE(NODE_BLOCK, syntax, "", PART("body"), leave));
 }
 
 Node *for_each(Lowerer *lowerer, const Syntax *at, Node *target, Node *container, Node *type, Node *body) {

@@ -1,5 +1,5 @@
-/* From a language's syntax to nodes. Most of it is a table for each language; syntax that no row names becomes a
- * NODE_MIX, through which data still flows. */
+/* From a language's syntax to nodes. Most of it is a table for each language; syntax that no row names
+ * becomes a NODE_MIX, through which data still flows. */
 #pragma once
 
 #include "scan/code/node.h"
@@ -13,8 +13,8 @@ typedef struct Lowerer Lowerer;
 typedef struct Row {
     const char *types; /* separated by spaces */
     NodeKind kind;
-    /* The children. Each is a field, a type or the number of a named child; a * after it takes that one's named
-     * children, and a * alone takes all. With = in front, it gives the node's text instead. */
+    /* The children. Each is a field, a type or the number of a named child; a * after it takes that one's
+     * named children, and a * alone takes all. With = in front, it gives the node's text instead. */
     const char *parts[4];
     uint16_t flags;
     Node *(*lower)(Lowerer *lowerer, const Syntax *syntax);
@@ -40,7 +40,8 @@ Node *lower_all(Lowerer *lowerer, const Syntax *parent, const char *field);
 const char *text_of(Lowerer *lowerer, const Syntax *syntax);
 Node *node_new(Lowerer *lowerer, NodeKind kind, const Syntax *at, const char *text, Node *const *children);
 /* Each child may be a chain of any length, none too. */
-#define MAKE(kind, at, text, ...) node_new(lowerer, kind, at, text, (Node *const[]){__VA_ARGS__, END_OF_CHILDREN})
+#define MAKE(kind, at, text, ...)                                                                            \
+    node_new(lowerer, kind, at, text, (Node *const[]){__VA_ARGS__, END_OF_CHILDREN})
 #define END_OF_CHILDREN ((Node *)&python_rows)
 #define LEAF(kind, at, text) MAKE(kind, at, text, NULL)
 #define NOTHING LEAF(NODE_NOTHING, NULL, "")

@@ -2,7 +2,8 @@
 
 static unsigned flags_of(const Syntax *syntax) {
     const Syntax *modifiers = syntax_child(syntax, "modifiers");
-    return (syntax_child(modifiers, "static") ? FLAG_STATIC : 0) | (syntax_child(modifiers, "private") ? FLAG_PRIVATE : 0);
+    return (syntax_child(modifiers, "static") ? FLAG_STATIC : 0) |
+           (syntax_child(modifiers, "private") ? FLAG_PRIVATE : 0);
 }
 
 static Node *marks_of(Lowerer *lowerer, const Syntax *syntax) {
@@ -34,17 +35,22 @@ static Node *lower_variables(Lowerer *lowerer, const Syntax *syntax) {
     FOR_CHILDREN (child, syntax) {
         Node *value = equal(child->field, "declarator") ? lower_part(lowerer, child, "value") : NULL;
         if (value)
-            chain_add(&all, flagged(MAKE(NODE_ASSIGN, child, "", lower_part(lowerer, child, "name"),
-                                         injected && value->kind == NODE_WORD ? NOTHING : value, PART("type")),
-                                    FLAG_DECLARES | flags_of(syntax)));
+            chain_add(&all,
+                      flagged(MAKE(NODE_ASSIGN, child, "", lower_part(lowerer, child, "name"),
+                                   injected && value->kind == NODE_WORD ? NOTHING : value, PART("type")),
+                              FLAG_DECLARES | flags_of(syntax)));
     }
     return MAKE(NODE_BLOCK, syntax, "", all.first);
 }
 
 static Node *lower_for(Lowerer *lowerer, const Syntax *syntax) {
     if (syntax_is(syntax, "enhanced_for_statement"))
-        return flagged(MAKE(NODE_BLOCK, syntax, "", for_each(lowerer, syntax, PART("name"), PART("value"), PART("type"), PART("body"))), FLAG_SCOPED);
-    return for_steps(lowerer, syntax, lower_all(lowerer, syntax, "init"), PART("condition"), lower_all(lowerer, syntax, "update"), PART("body"));
+        return flagged(
+            MAKE(NODE_BLOCK, syntax, "",
+                 for_each(lowerer, syntax, PART("name"), PART("value"), PART("type"), PART("body"))),
+            FLAG_SCOPED);
+    return for_steps(lowerer, syntax, lower_all(lowerer, syntax, "init"), PART("condition"),
+                     lower_all(lowerer, syntax, "update"), PART("body"));
 }
 
 static Node *lower_case(Lowerer *lowerer, const Syntax *syntax) {
@@ -54,19 +60,25 @@ static Node *lower_case(Lowerer *lowerer, const Syntax *syntax) {
             chain_add(&labels, lower_all(lowerer, child, NULL));
         else if (child->named)
             chain_add(&body, lower(lowerer, child));
-    return flagged(MAKE(NODE_CASE, syntax, "", MAKE(NODE_LIST, syntax, "", labels.first), MAKE(NODE_BLOCK, syntax, "", body.first)),
+    return flagged(MAKE(NODE_CASE, syntax, "", MAKE(NODE_LIST, syntax, "", labels.first),
+                        MAKE(NODE_BLOCK, syntax, "", body.first)),
                    syntax_is(syntax, "switch_rule") ? 0 : FLAG_CONTINUES);
 }
 
 static Node *lower_try(Lowerer *lowerer, const Syntax *syntax) {
-    Node *body = MAKE(NODE_BLOCK, syntax, "", lower_all(lowerer, syntax_child(syntax, "resources"), NULL), PART("body"));
-    return MAKE(NODE_TRY, syntax, "", flagged(body, FLAG_SCOPED), PART("finally_clause"), lower_all(lowerer, syntax, "catch_clause"));
+    Node *body = MAKE(NODE_BLOCK, syntax, "", lower_all(lowerer, syntax_child(syntax, "resources"), NULL),
+                      PART("body"));
+    return MAKE(NODE_TRY, syntax, "", flagged(body, FLAG_SCOPED), PART("finally_clause"),
+                lower_all(lowerer, syntax, "catch_clause"));
 }
 
 static Node *lower_parameter(Lowerer *lowerer, const Syntax *syntax) {
     const Syntax *rest = syntax_child(syntax, "variable_declarator");
-    Node *name = rest ? lower_part(lowerer, rest, "name") : syntax->child ? PART("name") : lower(lowerer, syntax);
-    return flagged(MAKE(NODE_PARAMETER, syntax, "", name, PART("type"), NOTHING, marks_of(lowerer, syntax)), rest ? FLAG_REST : 0);
+    Node *name = rest            ? lower_part(lowerer, rest, "name")
+                 : syntax->child ? PART("name")
+                                 : lower(lowerer, syntax);
+    return flagged(MAKE(NODE_PARAMETER, syntax, "", name, PART("type"), NOTHING, marks_of(lowerer, syntax)),
+                   rest ? FLAG_REST : 0);
 }
 
 static Node *parameters_of(Lowerer *lowerer, const Syntax *syntax) {
@@ -82,21 +94,28 @@ static Node *parameters_of(Lowerer *lowerer, const Syntax *syntax) {
 
 static Node *lower_lambda(Lowerer *lowerer, const Syntax *syntax) {
     Node *body = PART("body");
-    return flagged(MAKE(NODE_FUNCTION, syntax, "", parameters_of(lowerer, syntax), LEAF(NODE_LIST, syntax, ""),
-                        body->kind == NODE_BLOCK ? body : MAKE(NODE_RETURN, syntax, "", body)), FLAG_ARROW);
+    return flagged(MAKE(NODE_FUNCTION, syntax, "", parameters_of(lowerer, syntax),
+                        LEAF(NODE_LIST, syntax, ""),
+                        body->kind == NODE_BLOCK ? body : MAKE(NODE_RETURN, syntax, "", body)),
+                   FLAG_ARROW);
 }
 
 /* Methods and fields have separate names, so a method's ends with a bracket. */
 static Node *lower_method(Lowerer *lowerer, const Syntax *syntax) {
-    const char *name = syntax_is(syntax, "method_declaration") ? text_of(lowerer, syntax_child(syntax, "name")) : "constructor";
-    Node *function = MAKE(NODE_FUNCTION, syntax, name, parameters_of(lowerer, syntax), marks_of(lowerer, syntax), PART("body"), PART("type"));
-    return declare(lowerer, syntax, arena_join(lowerer->arena, name, "(", ""), flagged(function, flags_of(syntax)));
+    const char *name = syntax_is(syntax, "method_declaration")
+                           ? text_of(lowerer, syntax_child(syntax, "name"))
+                           : "constructor";
+    Node *function = MAKE(NODE_FUNCTION, syntax, name, parameters_of(lowerer, syntax),
+                          marks_of(lowerer, syntax), PART("body"), PART("type"));
+    return declare(lowerer, syntax, arena_join(lowerer->arena, name, "(", ""),
+                   flagged(function, flags_of(syntax)));
 }
 
 static Node *lower_class(Lowerer *lowerer, const Syntax *syntax) {
     const char *name = text_of(lowerer, syntax_child(syntax, "name"));
-    Node *bases = MAKE(NODE_LIST, syntax, "", lower_all(lowerer, syntax_child(syntax, "superclass"), NULL),
-                       lower_all(lowerer, syntax_child(syntax_child(syntax, "interfaces"), "type_list"), NULL));
+    Node *bases =
+        MAKE(NODE_LIST, syntax, "", lower_all(lowerer, syntax_child(syntax, "superclass"), NULL),
+             lower_all(lowerer, syntax_child(syntax_child(syntax, "interfaces"), "type_list"), NULL));
     return declare(lowerer, syntax, name, MAKE(NODE_CLASS, syntax, name, bases, PART("body")));
 }
 
@@ -105,11 +124,14 @@ static Node *lower_import(Lowerer *lowerer, const Syntax *syntax) {
     while (root->child)
         root = root->child;
     root->kind = NODE_IMPORT;
-    return syntax_child(syntax, "asterisk") ? MAKE(NODE_IMPORT_ALL, syntax, "", path) : declare(lowerer, syntax, path->text, path);
+    return syntax_child(syntax, "asterisk") ? MAKE(NODE_IMPORT_ALL, syntax, "", path)
+                                            : declare(lowerer, syntax, path->text, path);
 }
 
 const Row java_rows[] = {
-    {"identifier type_identifier this super integral_type floating_point_type boolean_type", NODE_NAME, {"="}},
+    {"identifier type_identifier this super integral_type floating_point_type boolean_type",
+     NODE_NAME,
+     {"="}},
     {"decimal_integer_literal hex_integer_literal decimal_floating_point_literal", NODE_NUMBER, {"="}},
     {"true false null_literal", .lower = lower_word},
     {"string_literal character_literal", .lower = lower_quoted},
@@ -126,13 +148,18 @@ const Row java_rows[] = {
     {"update_expression", .lower = lower_update},
     {"cast_expression", NODE_TYPED, {"value", "type"}},
     {"ternary_expression if_statement", NODE_IF, {"condition", "consequence", "alternative"}},
-    {"parenthesized_expression expression_statement generic_type annotation marker_annotation finally_clause", SAME_AS, {"0"}},
+    {"parenthesized_expression expression_statement generic_type annotation marker_annotation finally_clause",
+     SAME_AS,
+     {"0"}},
     {"assignment_expression", NODE_ASSIGN, {"left", "right", "=operator"}},
     {"resource", NODE_ASSIGN, {"name", "value", "type"}, FLAG_DECLARES},
     {"instanceof_expression", NODE_ASSIGN, {"name", "left"}, FLAG_DECLARES},
     {"local_variable_declaration field_declaration constant_declaration", .lower = lower_variables},
     {"block constructor_body", NODE_BLOCK, {"*"}, FLAG_SCOPED},
-    {"class_body interface_body enum_body enum_body_declarations static_initializer synchronized_statement ERROR", NODE_BLOCK, {"*"}},
+    {"class_body interface_body enum_body enum_body_declarations static_initializer synchronized_statement "
+     "ERROR",
+     NODE_BLOCK,
+     {"*"}},
     {"for_statement enhanced_for_statement", .lower = lower_for},
     {"while_statement", NODE_LOOP, {"condition", "body"}},
     {"do_statement", .lower = lower_do},
@@ -150,6 +177,7 @@ const Row java_rows[] = {
     {"method_declaration constructor_declaration compact_constructor_declaration", .lower = lower_method},
     {"class_declaration interface_declaration enum_declaration record_declaration", .lower = lower_class},
     {"import_declaration", .lower = lower_import},
-    {"package_declaration array_type annotation_type_declaration class_literal method_reference", NODE_NOTHING},
+    {"package_declaration array_type annotation_type_declaration class_literal method_reference",
+     NODE_NOTHING},
     {0},
 };

@@ -16,7 +16,8 @@ static Node *lower_string(Lowerer *lowerer, const Syntax *syntax) {
 static Node *lower_call(Lowerer *lowerer, const Syntax *syntax) {
     const Syntax *arguments = syntax_child(syntax, "arguments");
     return MAKE(NODE_CALL, syntax, "", PART("function"),
-                syntax_is(arguments, "argument_list") ? lower_all(lowerer, arguments, NULL) : lower(lowerer, arguments));
+                syntax_is(arguments, "argument_list") ? lower_all(lowerer, arguments, NULL)
+                                                      : lower(lowerer, arguments));
 }
 
 static Node *lower_keyword(Lowerer *lowerer, const Syntax *syntax) {
@@ -28,8 +29,15 @@ static Node *lower_comparison(Lowerer *lowerer, const Syntax *syntax) {
     const Syntax *sign = syntax_child(syntax, "operators");
     const char *type = sign && !syntax_nth(syntax, 2) ? sign->type : "<>";
     if (!ends_with(type, "in"))
-        return MAKE(NODE_BINARY, syntax, equal(type, "is") ? "==" : equal(type, "is not") ? "!=" : type, PART("0"),
-                    MAKE(NODE_BLOCK, syntax, "", syntax->child && syntax->child->next ? lower_all(lowerer, &(Syntax){.child = syntax->child->next}, NULL) : NULL));
+        return MAKE(NODE_BINARY, syntax,
+                    equal(type, "is")       ? "=="
+                    : equal(type, "is not") ? "!="
+                                            : type,
+                    PART("0"),
+                    MAKE(NODE_BLOCK, syntax, "",
+                         syntax->child && syntax->child->next
+                             ? lower_all(lowerer, &(Syntax){.child = syntax->child->next}, NULL)
+                             : NULL));
     Node *call = MAKE(NODE_CALL, syntax, "", MAKE(NODE_MEMBER, syntax, "contains", PART("1")), PART("0"));
     return equal(type, "in") ? call : MAKE(NODE_UNARY, syntax, "!", call);
 }
@@ -44,7 +52,8 @@ static Node *lower_assert(Lowerer *lowerer, const Syntax *syntax) {
 
 static Node *lower_assignment(Lowerer *lowerer, const Syntax *syntax) {
     return flagged(MAKE(NODE_ASSIGN, syntax, "", PART("left"), PART("right"),
-                        syntax_child(syntax, "right") ? NULL : PART("type")), FLAG_DECLARES);
+                        syntax_child(syntax, "right") ? NULL : PART("type")),
+                   FLAG_DECLARES);
 }
 
 static Node *lower_if(Lowerer *lowerer, const Syntax *syntax) {
@@ -53,7 +62,8 @@ static Node *lower_if(Lowerer *lowerer, const Syntax *syntax) {
     FOR_CHILDREN (child, syntax) {
         if (!equal(child->field, "alternative"))
             continue;
-        Node *next = syntax_is(child, "elif_clause") ? lower_if(lowerer, child) : lower_part(lowerer, child, "body");
+        Node *next =
+            syntax_is(child, "elif_clause") ? lower_if(lowerer, child) : lower_part(lowerer, child, "body");
         /* Python's chains are flat, so the limit on nesting has not seen them. */
         if (++depth % 256 == 0) {
             last = next;
@@ -66,11 +76,14 @@ static Node *lower_if(Lowerer *lowerer, const Syntax *syntax) {
 }
 
 static Node *lower_for(Lowerer *lowerer, const Syntax *syntax) {
-    return MAKE(NODE_BLOCK, syntax, "", for_each(lowerer, syntax, PART("left"), PART("right"), NULL, PART("body")), PART("alternative"));
+    return MAKE(NODE_BLOCK, syntax, "",
+                for_each(lowerer, syntax, PART("left"), PART("right"), NULL, PART("body")),
+                PART("alternative"));
 }
 
 static Node *lower_while(Lowerer *lowerer, const Syntax *syntax) {
-    return MAKE(NODE_BLOCK, syntax, "", MAKE(NODE_LOOP, syntax, "", PART("condition"), PART("body")), PART("alternative"));
+    return MAKE(NODE_BLOCK, syntax, "", MAKE(NODE_LOOP, syntax, "", PART("condition"), PART("body")),
+                PART("alternative"));
 }
 
 static Node *lower_comprehension(Lowerer *lowerer, const Syntax *syntax) {
@@ -81,12 +94,15 @@ static Node *lower_comprehension(Lowerer *lowerer, const Syntax *syntax) {
         else if (syntax_is(child, "if_clause"))
             chain_add(&steps, lower_part(lowerer, child, "0"));
         if (syntax_is(child, "for_in_clause"))
-            chain_add(&steps, flagged(MAKE(NODE_ASSIGN, child, "", lower_part(lowerer, child, "left"),
-                                           MAKE(NODE_ELEMENT, child, "", lower_part(lowerer, child, "right"))), FLAG_DECLARES));
+            chain_add(&steps,
+                      flagged(MAKE(NODE_ASSIGN, child, "", lower_part(lowerer, child, "left"),
+                                   MAKE(NODE_ELEMENT, child, "", lower_part(lowerer, child, "right"))),
+                              FLAG_DECLARES));
     }
     Node *items = flagged(MAKE(NODE_LIST, syntax, "", PART("body")), FLAG_CONTINUES);
     return flagged(MAKE(NODE_BLOCK, syntax, "", steps.first,
-                        conditions.first ? MAKE(NODE_IF, syntax, "", conditions.first, items) : items), FLAG_SCOPED);
+                        conditions.first ? MAKE(NODE_IF, syntax, "", conditions.first, items) : items),
+                   FLAG_SCOPED);
 }
 
 static Node *lower_try(Lowerer *lowerer, const Syntax *syntax) {
@@ -122,7 +138,8 @@ static Node *lower_parameter(Lowerer *lowerer, const Syntax *syntax) {
     }
     Node *fallback = value->kind == NODE_CALL ? NULL : TAKE(value);
     return flagged(MAKE(NODE_PARAMETER, syntax, "", lower(lowerer, name), type, fallback ? fallback : NOTHING,
-                        MAKE(NODE_LIST, syntax, "", marks, value)), rest ? FLAG_REST : 0);
+                        MAKE(NODE_LIST, syntax, "", marks, value)),
+                   rest ? FLAG_REST : 0);
 }
 
 static Node *lower_function(Lowerer *lowerer, const Syntax *syntax, Node *marks) {
@@ -131,12 +148,13 @@ static Node *lower_function(Lowerer *lowerer, const Syntax *syntax, Node *marks)
     FOR_CHILDREN (child, syntax_child(syntax, "parameters"))
         if (child->named && !ends_with(child->type, "separator"))
             chain_add(&parameters, lower_parameter(lowerer, child));
-    FOR_NODES (mark, marks)
-        is_static |= equal(mark->text, "staticmethod");
+    FOR_NODES(mark, marks)
+    is_static |= equal(mark->text, "staticmethod");
     const char *name = text_of(lowerer, syntax_child(syntax, "name"));
     Node *body = *name ? PART("body") : MAKE(NODE_RETURN, syntax, "", PART("body"));
     return flagged(MAKE(NODE_FUNCTION, syntax, name, MAKE(NODE_LIST, syntax, "", parameters.first),
-                        MAKE(NODE_LIST, syntax, "", marks), body), FLAG_ARROW | (is_static ? FLAG_STATIC : 0));
+                        MAKE(NODE_LIST, syntax, "", marks), body),
+                   FLAG_ARROW | (is_static ? FLAG_STATIC : 0));
 }
 
 static Node *lower_lambda(Lowerer *lowerer, const Syntax *syntax) {
@@ -144,11 +162,15 @@ static Node *lower_lambda(Lowerer *lowerer, const Syntax *syntax) {
 }
 
 static Node *lower_definition(Lowerer *lowerer, const Syntax *whole) {
-    const Syntax *syntax = syntax_is(whole, "decorated_definition") ? syntax_child(whole, "definition") : whole;
+    const Syntax *syntax =
+        syntax_is(whole, "decorated_definition") ? syntax_child(whole, "definition") : whole;
     const char *name = text_of(lowerer, syntax_child(syntax, "name"));
     return declare(lowerer, whole, name,
                    syntax_is(syntax, "class_definition")
-                       ? MAKE(NODE_CLASS, syntax, name, MAKE(NODE_LIST, syntax, "", lower_all(lowerer, syntax_child(syntax, "superclasses"), NULL)), PART("body"))
+                       ? MAKE(NODE_CLASS, syntax, name,
+                              MAKE(NODE_LIST, syntax, "",
+                                   lower_all(lowerer, syntax_child(syntax, "superclasses"), NULL)),
+                              PART("body"))
                        : lower_function(lowerer, syntax, lower_all(lowerer, whole, "decorator")));
 }
 
@@ -162,7 +184,8 @@ static Node *lower_import(Lowerer *lowerer, const Syntax *syntax) {
             continue;
         const Syntax *alias = syntax_child(child, "alias");
         const char *name = text_of(lowerer, alias ? syntax_child(child, "name") : syntax_nth(child, 0));
-        Node *value = *module ? MAKE(NODE_MEMBER, child, name, LEAF(NODE_IMPORT, child, module)) : LEAF(NODE_IMPORT, child, name);
+        Node *value = *module ? MAKE(NODE_MEMBER, child, name, LEAF(NODE_IMPORT, child, module))
+                              : LEAF(NODE_IMPORT, child, name);
         chain_add(&bindings, declare(lowerer, child, alias ? text_of(lowerer, alias) : name, value));
     }
     return MAKE(NODE_BLOCK, syntax, "", bindings.first);
@@ -183,7 +206,8 @@ const Row python_rows[] = {
     {"list_splat dictionary_splat list_splat_pattern", NODE_SPREAD, {"0"}},
     {"list tuple set expression_list pattern_list tuple_pattern list_pattern", NODE_LIST, {"*"}},
     {"dictionary", NODE_RECORD, {"none", "*"}},
-    {"list_comprehension set_comprehension dictionary_comprehension generator_expression", .lower = lower_comprehension},
+    {"list_comprehension set_comprehension dictionary_comprehension generator_expression",
+     .lower = lower_comprehension},
     {"binary_operator boolean_operator", NODE_BINARY, {"left", "right", "=operator"}},
     {"comparison_operator", .lower = lower_comparison},
     {"not_operator", .lower = lower_not},
@@ -195,7 +219,10 @@ const Row python_rows[] = {
     {"named_expression", NODE_ASSIGN, {"name", "value"}, FLAG_HOISTED},
     {"as_pattern", NODE_ASSIGN, {"alias", "0"}, FLAG_DECLARES},
     {"global_statement nonlocal_statement", NODE_OUTER, {"*"}},
-    {"block expression_statement with_statement with_clause with_item else_clause except_clause finally_clause ERROR", NODE_BLOCK, {"*"}},
+    {"block expression_statement with_statement with_clause with_item else_clause except_clause "
+     "finally_clause ERROR",
+     NODE_BLOCK,
+     {"*"}},
     {"if_statement", .lower = lower_if},
     {"assert_statement", .lower = lower_assert},
     {"for_statement", .lower = lower_for},

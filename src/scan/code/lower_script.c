@@ -11,7 +11,8 @@ static Node *lower_template(Lowerer *lowerer, const Syntax *syntax) {
         chain_add(&parts, lower_part(lowerer, child, "0"));
         start = child->end;
     }
-    Node *rest = text_between(lowerer, smaller(start, syntax->end) == start ? start : syntax->end, syntax->end - (syntax->end > 0), false);
+    Node *rest = text_between(lowerer, smaller(start, syntax->end) == start ? start : syntax->end,
+                              syntax->end - (syntax->end > 0), false);
     return parts.first ? MAKE(NODE_CONCAT, syntax, "", parts.first, rest) : rest;
 }
 
@@ -43,7 +44,8 @@ static Node *lower_call(Lowerer *lowerer, const Syntax *syntax) {
 }
 
 static Node *key_of(Lowerer *lowerer, const Syntax *key) {
-    return key && ends_with(key->type, "property_identifier") ? LEAF(NODE_TEXT, key, text_of(lowerer, key)) : lower(lowerer, key);
+    return key && ends_with(key->type, "property_identifier") ? LEAF(NODE_TEXT, key, text_of(lowerer, key))
+                                                              : lower(lowerer, key);
 }
 
 static Node *lower_pair(Lowerer *lowerer, const Syntax *syntax) {
@@ -67,13 +69,18 @@ static Node *lower_declaration(Lowerer *lowerer, const Syntax *syntax) {
 
 static Node *lower_for(Lowerer *lowerer, const Syntax *syntax) {
     if (syntax_is(syntax, "for_in_statement"))
-        return flagged(MAKE(NODE_BLOCK, syntax, "", for_each(lowerer, syntax, PART("left"), PART("right"), NULL, PART("body"))), FLAG_SCOPED);
-    return for_steps(lowerer, syntax, PART("initializer"), PART("condition"), PART("increment"), PART("body"));
+        return flagged(MAKE(NODE_BLOCK, syntax, "",
+                            for_each(lowerer, syntax, PART("left"), PART("right"), NULL, PART("body"))),
+                       FLAG_SCOPED);
+    return for_steps(lowerer, syntax, PART("initializer"), PART("condition"), PART("increment"),
+                     PART("body"));
 }
 
 static Node *lower_case(Lowerer *lowerer, const Syntax *syntax) {
-    return flagged(MAKE(NODE_CASE, syntax, "", MAKE(NODE_LIST, syntax, "", lower_all(lowerer, syntax, "value")),
-                        MAKE(NODE_BLOCK, syntax, "", lower_all(lowerer, syntax, "body"))), FLAG_CONTINUES);
+    return flagged(MAKE(NODE_CASE, syntax, "",
+                        MAKE(NODE_LIST, syntax, "", lower_all(lowerer, syntax, "value")),
+                        MAKE(NODE_BLOCK, syntax, "", lower_all(lowerer, syntax, "body"))),
+                   FLAG_CONTINUES);
 }
 
 static Node *lower_try(Lowerer *lowerer, const Syntax *syntax) {
@@ -84,7 +91,10 @@ static Node *lower_parameter(Lowerer *lowerer, const Syntax *syntax) {
     bool typed = ends_with(syntax->type, "_parameter"), has_default = syntax_is(syntax, "assignment_pattern");
     Node *target = typed ? PART("pattern") : has_default ? PART("left") : lower(lowerer, syntax);
     return flagged(MAKE(NODE_PARAMETER, syntax, "", target->kind == NODE_SPREAD ? target->child : target,
-                        typed ? PART("type") : NOTHING, typed ? PART("value") : has_default ? PART("right") : NOTHING,
+                        typed ? PART("type") : NOTHING,
+                        typed         ? PART("value")
+                        : has_default ? PART("right")
+                                      : NOTHING,
                         MAKE(NODE_LIST, syntax, "", lower_all(lowerer, syntax, "decorator"))),
                    target->kind == NODE_SPREAD ? FLAG_REST : 0);
 }
@@ -100,22 +110,27 @@ static Node *lower_function(Lowerer *lowerer, const Syntax *syntax) {
         chain_add(&parameters, lower_parameter(lowerer, child));
         const char *name = parameters.last->child->text;
         if (syntax_child(child, "accessibility_modifier") || syntax_child(child, "readonly"))
-            chain_add(&fields, MAKE(NODE_ASSIGN, child, "", MAKE(NODE_MEMBER, child, name, LEAF(NODE_NAME, child, "this")),
+            chain_add(&fields, MAKE(NODE_ASSIGN, child, "",
+                                    MAKE(NODE_MEMBER, child, name, LEAF(NODE_NAME, child, "this")),
                                     LEAF(NODE_NAME, child, name)));
     }
-    Node *code = syntax_is(body, "statement_block") ? lower(lowerer, body) : MAKE(NODE_RETURN, body, "", lower(lowerer, body));
+    Node *code = syntax_is(body, "statement_block") ? lower(lowerer, body)
+                                                    : MAKE(NODE_RETURN, body, "", lower(lowerer, body));
     return flagged(MAKE(NODE_FUNCTION, syntax, text_of(lowerer, syntax_child(syntax, "name")),
                         MAKE(NODE_LIST, syntax, "", parameters.first), LEAF(NODE_LIST, syntax, ""),
                         MAKE(NODE_BLOCK, body, "", fields.first, code)),
-                   (syntax_is(syntax, "arrow_function") ? FLAG_ARROW : 0) | (syntax_child(syntax, "static") ? FLAG_STATIC : 0));
+                   (syntax_is(syntax, "arrow_function") ? FLAG_ARROW : 0) |
+                       (syntax_child(syntax, "static") ? FLAG_STATIC : 0));
 }
 
 static Node *lower_method(Lowerer *lowerer, const Syntax *syntax) {
-    return MAKE(NODE_PAIR, syntax, "", key_of(lowerer, syntax_child(syntax, "name")), lower_function(lowerer, syntax));
+    return MAKE(NODE_PAIR, syntax, "", key_of(lowerer, syntax_child(syntax, "name")),
+                lower_function(lowerer, syntax));
 }
 
 static Node *lower_class(Lowerer *lowerer, const Syntax *syntax) {
-    const Syntax *heritage = syntax_child(syntax, "class_heritage"), *clause = syntax_child(heritage, "extends_clause");
+    const Syntax *heritage = syntax_child(syntax, "class_heritage"),
+                 *clause = syntax_child(heritage, "extends_clause");
     Chain members = {0};
     FOR_CHILDREN (child, syntax_child(syntax, "body")) {
         const Syntax *key = syntax_child(child, "name");
@@ -123,17 +138,22 @@ static Node *lower_class(Lowerer *lowerer, const Syntax *syntax) {
         if (syntax_is(child, "method_definition"))
             chain_add(&members, declare(lowerer, child, name->text, lower_function(lowerer, child)));
         else if (ends_with(child->type, "field_definition"))
-            chain_add(&members, flagged(MAKE(NODE_ASSIGN, child, "", name, lower_part(lowerer, child, "value"), lower_part(lowerer, child, "type")), FLAG_DECLARES));
+            chain_add(&members,
+                      flagged(MAKE(NODE_ASSIGN, child, "", name, lower_part(lowerer, child, "value"),
+                                   lower_part(lowerer, child, "type")),
+                              FLAG_DECLARES));
         else if (!syntax_is(child, "decorator"))
             chain_add(&members, lower(lowerer, child));
     }
-    return MAKE(NODE_CLASS, syntax, text_of(lowerer, syntax_child(syntax, "name")),
-                MAKE(NODE_LIST, syntax, "", heritage ? lower_part(lowerer, clause ? clause : heritage, "0") : NULL),
-                MAKE(NODE_BLOCK, syntax, "", members.first));
+    return MAKE(
+        NODE_CLASS, syntax, text_of(lowerer, syntax_child(syntax, "name")),
+        MAKE(NODE_LIST, syntax, "", heritage ? lower_part(lowerer, clause ? clause : heritage, "0") : NULL),
+        MAKE(NODE_BLOCK, syntax, "", members.first));
 }
 
 static Node *lower_definition(Lowerer *lowerer, const Syntax *syntax) {
-    Node *value = strstr(syntax->type, "class") ? lower_class(lowerer, syntax) : lower_function(lowerer, syntax);
+    Node *value =
+        strstr(syntax->type, "class") ? lower_class(lowerer, syntax) : lower_function(lowerer, syntax);
     return declare(lowerer, syntax, value->text, value);
 }
 
@@ -143,10 +163,12 @@ static void add_specifiers(Lowerer *lowerer, const Syntax *list, const char *mod
         const Syntax *alias = syntax_child(child, "alias");
         const char *name = text_of(lowerer, syntax_child(child, "name"));
         if (*name && (module || alias))
-            chain_add(bindings, declare(lowerer, child, alias ? text_of(lowerer, alias) : name,
-                                        !module ? LEAF(NODE_NAME, child, name)
-                                        : equal(name, "default") ? flagged(LEAF(NODE_IMPORT, child, module), FLAG_DEFAULT)
-                                                : MAKE(NODE_MEMBER, child, name, LEAF(NODE_IMPORT, child, module))));
+            chain_add(bindings,
+                      declare(lowerer, child, alias ? text_of(lowerer, alias) : name,
+                              !module ? LEAF(NODE_NAME, child, name)
+                              : equal(name, "default")
+                                  ? flagged(LEAF(NODE_IMPORT, child, module), FLAG_DEFAULT)
+                                  : MAKE(NODE_MEMBER, child, name, LEAF(NODE_IMPORT, child, module))));
     }
 }
 
@@ -156,9 +178,11 @@ static Node *lower_import(Lowerer *lowerer, const Syntax *syntax) {
     Chain bindings = {0};
     FOR_CHILDREN (child, old_style ? old_style : syntax_child(syntax, "import_clause"))
         if (syntax_is(child, "identifier"))
-            chain_add(&bindings, declare(lowerer, child, text_of(lowerer, child), flagged(LEAF(NODE_IMPORT, child, module), FLAG_DEFAULT)));
+            chain_add(&bindings, declare(lowerer, child, text_of(lowerer, child),
+                                         flagged(LEAF(NODE_IMPORT, child, module), FLAG_DEFAULT)));
         else if (syntax_is(child, "namespace_import"))
-            chain_add(&bindings, declare(lowerer, child, text_of(lowerer, syntax_nth(child, 0)), LEAF(NODE_IMPORT, child, module)));
+            chain_add(&bindings, declare(lowerer, child, text_of(lowerer, syntax_nth(child, 0)),
+                                         LEAF(NODE_IMPORT, child, module)));
         else if (syntax_is(child, "named_imports"))
             add_specifiers(lowerer, child, module, &bindings);
     return MAKE(NODE_BLOCK, syntax, "", bindings.first);
@@ -171,12 +195,14 @@ static Node *lower_export(Lowerer *lowerer, const Syntax *syntax) {
     if (syntax_child(syntax, "declaration")) {
         chain_add(&bindings, PART("declaration"));
         if (syntax_child(syntax, "default"))
-            chain_add(&bindings, declare(lowerer, syntax, "default", LEAF(NODE_NAME, syntax, node_child(bindings.first, 0)->text)));
+            chain_add(&bindings, declare(lowerer, syntax, "default",
+                                         LEAF(NODE_NAME, syntax, node_child(bindings.first, 0)->text)));
     } else if (clause) {
         add_specifiers(lowerer, clause, module, &bindings);
     } else {
         chain_add(&bindings, module ? MAKE(NODE_IMPORT_ALL, syntax, "", LEAF(NODE_IMPORT, syntax, module))
-                                    : declare(lowerer, syntax, "default", PART(syntax_child(syntax, "value") ? "value" : "0")));
+                                    : declare(lowerer, syntax, "default",
+                                              PART(syntax_child(syntax, "value") ? "value" : "0")));
     }
     return MAKE(NODE_BLOCK, syntax, "", bindings.first);
 }
@@ -192,7 +218,8 @@ const Row script_rows[] = {
     {"subscript_expression", NODE_INDEX, {"object", "index"}},
     {"call_expression new_expression", .lower = lower_call},
     {"pair pair_pattern", .lower = lower_pair},
-    {"shorthand_property_identifier shorthand_property_identifier_pattern object_assignment_pattern", .lower = lower_shorthand},
+    {"shorthand_property_identifier shorthand_property_identifier_pattern object_assignment_pattern",
+     .lower = lower_shorthand},
     {"assignment_pattern", NODE_DEFAULT, {"left", "right"}},
     {"spread_element rest_pattern", NODE_SPREAD, {"0"}},
     {"array array_pattern", NODE_LIST, {"*"}},
@@ -201,8 +228,11 @@ const Row script_rows[] = {
     {"unary_expression", NODE_UNARY, {"argument", "=operator"}},
     {"update_expression", .lower = lower_update},
     {"ternary_expression if_statement", NODE_IF, {"condition", "consequence", "alternative"}},
-    {"parenthesized_expression await_expression as_expression satisfies_expression non_null_expression decorator "
-     "type_annotation generic_type else_clause computed_property_name expression_statement", SAME_AS, {"0"}},
+    {"parenthesized_expression await_expression as_expression satisfies_expression non_null_expression "
+     "decorator "
+     "type_annotation generic_type else_clause computed_property_name expression_statement",
+     SAME_AS,
+     {"0"}},
     {"type_assertion", SAME_AS, {"1"}},
     {"assignment_expression", NODE_ASSIGN, {"left", "right"}},
     {"augmented_assignment_expression", NODE_ASSIGN, {"left", "right", "=operator"}},
@@ -226,10 +256,13 @@ const Row script_rows[] = {
     {"function_expression generator_function arrow_function", .lower = lower_function},
     {"method_definition", .lower = lower_method},
     {"class", .lower = lower_class},
-    {"function_declaration generator_function_declaration class_declaration abstract_class_declaration", .lower = lower_definition},
+    {"function_declaration generator_function_declaration class_declaration abstract_class_declaration",
+     .lower = lower_definition},
     {"import_statement", .lower = lower_import},
     {"export_statement", .lower = lower_export},
-    {"interface_declaration type_alias_declaration ambient_declaration function_signature object_type union_type "
-     "function_type array_type type_arguments", NODE_NOTHING},
+    {"interface_declaration type_alias_declaration ambient_declaration function_signature object_type "
+     "union_type "
+     "function_type array_type type_arguments",
+     NODE_NOTHING},
     {0},
 };

@@ -9,16 +9,18 @@ Matches match(Role role, const char *name, const char *other) {
 }
 
 const Value *source_value(OriginKind kind, const char *name, const Node *at) {
-    static const char *const verbs[] = {"request data comes from ", "input comes from ", "outside data comes from "};
+    static const char *const verbs[] = {"request data comes from ", "input comes from ",
+                                        "outside data comes from "};
     name += *name == '?';
     name = starts_with(name, "callback.") ? "a callback's parameter" : name;
-    return value_tainted(NEW(Taint, origin_root(kind, name, NULL, 0), .way = step_after(NULL, site_of(at), verbs[kind], name)));
+    return value_tainted(NEW(Taint, origin_root(kind, name, NULL, 0),
+                             .way = step_after(NULL, site_of(at), verbs[kind], name)));
 }
 
 const Value *give_name(const Value *value, const char *name, const char *other, const Node *at) {
     Matches matches = match(ROLE_ALIAS, name, other);
     const Pattern *pattern = matches_next(&matches);
-    if (pattern) {
+    if (pattern && !pattern->entry->conditions.count) {
         name = pattern->entry->becomes;
         other = NULL;
     }
@@ -50,13 +52,18 @@ Argument call_argument(const Call *call, const char *selector) {
     size_t length = strcspn(selector, ".");
     const char *fields = selector + length;
     bool many = length && strchr("+*", selector[length - 1]);
-    long wanted = isdigit((uint8_t)*selector) || *selector == '-' || many ? strtol(selector, NULL, 10) : LONG_MAX, position = 0;
+    long wanted =
+             isdigit((uint8_t)*selector) || *selector == '-' || many ? strtol(selector, NULL, 10) : LONG_MAX,
+         position = 0;
     const Value *list = many && !*fields ? VALUE(VALUE_LIST, true) : NULL;
     if (length == strlen("receiver") && starts_with(selector, "receiver"))
         return (Argument){NULL, field_of(call->receiver.value, fields), call->receiver.node};
     wanted += wanted < 0 ? call->count : 0;
-    for (const Argument *each = call->arguments; each < call->arguments + call->count; position += !each++->key) {
-        bool chosen = each->key ? strlen(each->key) == length && strncmp(each->key, selector, length) == 0 : many ? position >= wanted : position == wanted;
+    for (const Argument *each = call->arguments; each < call->arguments + call->count;
+         position += !each++->key) {
+        bool chosen = each->key ? strlen(each->key) == length && strncmp(each->key, selector, length) == 0
+                      : many    ? position >= wanted
+                                : position == wanted;
         if (chosen && list)
             list = value_with_item(list, NULL, each->value);
         else if (chosen && field_of(each->value, fields))
@@ -79,7 +86,8 @@ const Value *value_or_result(const Value *value) {
     if (!value->function)
         return value;
     summarise(value->function);
-    const Value *result = value->function->running || !value->function->result ? &unknown_value : value->function->result;
+    const Value *result =
+        value->function->running || !value->function->result ? &unknown_value : value->function->result;
     return result->kind == VALUE_LIST && result->count ? result->items[0].value : result;
 }
 
@@ -98,9 +106,9 @@ static bool value_matches(const Value *value, const char *pattern) {
     if (equal(pattern, "<any>") || equal(pattern, "<trusted>"))
         return equal(pattern, "<any>") || !taints_are_foreign(value->all);
     if (equal(pattern, "<normalised>")) {
-        FOR_TAINTS (taint, value->all)
-            if (!(taint->flags & TAINT_NORMALISED))
-                return false;
+        FOR_TAINTS(taint, value->all)
+        if (!(taint->flags & TAINT_NORMALISED))
+            return false;
         return true;
     }
     if (equal(pattern, "<open>"))
@@ -111,7 +119,8 @@ static bool value_matches(const Value *value, const char *pattern) {
     for (unsigned i = 0; value->kind == VALUE_LIST && i < value->count; i++)
         if (value_matches(value->items[i].value, pattern))
             return true;
-    return value->text && value->kind != VALUE_LIST ? pattern_matches(pattern, value->text) : value->name && pattern_matches(pattern, value->name);
+    return value->text && value->kind != VALUE_LIST ? pattern_matches(pattern, value->text)
+                                                    : value->name && pattern_matches(pattern, value->name);
 }
 
 bool conditions_hold(const RuleEntry *entry, const Call *call) {
@@ -130,12 +139,15 @@ static void apply_checks(const Call *call, Value *result, bool resolved) {
     Matches matches = match(ROLE_CHECK, call->name, call->spelled);
     for (const Pattern *pattern; (pattern = matches_next(&matches));) {
         const RuleEntry *check = pattern->entry;
-        const Value *subject = (!resolved || pattern->exact) && conditions_hold(check, call) ? entry_argument(check, call, "0").value : NULL;
+        const Value *subject = (!resolved || pattern->exact) && conditions_hold(check, call)
+                                   ? entry_argument(check, call, "0").value
+                                   : NULL;
         const Fact *facts = subject ? facts_about(subject, check->rules) : NULL;
         if (check->kind == CHECK_THROWS)
             assume(facts);
         else
-            *(check->kind == CHECK_TRUE ? &result->if_true : &result->if_false) = facts_union(check->kind == CHECK_TRUE ? result->if_true : result->if_false, facts);
+            *(check->kind == CHECK_TRUE ? &result->if_true : &result->if_false) =
+                facts_union(check->kind == CHECK_TRUE ? result->if_true : result->if_false, facts);
     }
 }
 
@@ -149,9 +161,16 @@ const Value *apply_guards(const Call *call, const Value *result, bool resolved) 
     for (matches = match(ROLE_SOURCE, call->name, NULL); (pattern = matches_next(&matches));) {
         Argument target = pattern->entry->into ? call_argument(call, pattern->entry->into) : (Argument){0};
         if (target.value)
-            mutate(target.node, value_with_taints(target.value, source_value((OriginKind)pattern->entry->kind, call->name, call->node)->all));
+            mutate(target.node,
+                   value_with_taints(
+                       target.value,
+                       source_value((OriginKind)pattern->entry->kind, call->name, call->node)->all));
     }
+    for (matches = match(ROLE_ALIAS, call->name, NULL); (pattern = matches_next(&matches));)
+        if (pattern->entry->conditions.count && conditions_hold(pattern->entry, call))
+            result = value_named(result, pattern->entry->becomes);
     Value checked = *result;
     apply_checks(call, &checked, resolved);
-    return checked.if_true == result->if_true && checked.if_false == result->if_false ? result : value_of(checked);
+    return checked.if_true == result->if_true && checked.if_false == result->if_false ? result
+                                                                                      : value_of(checked);
 }

@@ -14,7 +14,8 @@ static const Value *join(const Value *list, const Value *separator) {
         whole = value_concat(value_concat(whole, separator), list->items[i].value);
     if (list->exact && list->kind == VALUE_LIST)
         return whole;
-    const Value *rest = VALUE(.text = list->kind == VALUE_LIST ? list->text : NULL, .own = taints_stepped(list->own, RELATION_MEMBER, "*"));
+    const Value *rest = VALUE(.text = list->kind == VALUE_LIST ? list->text : NULL,
+                              .own = taints_stepped(list->own, RELATION_MEMBER, "*"));
     return value_concat(list->count ? value_concat(whole, separator) : value_tainted(separator->all), rest);
 }
 
@@ -28,7 +29,10 @@ static const Value *join_call(const RuleEntry *model, const Call *call) {
         other = call->arguments[i].value == list.value ? NULL : call->arguments[i].value;
     if (language() == LANGUAGE_PYTHON)
         other = call->receiver.value;
-    const Value *items = list.value->count == 1 && list.value->items[0].value->kind != VALUE_TEXT && !list.node ? list.value->items[0].value : list.value;
+    const Value *items =
+        list.value->count == 1 && list.value->items[0].value->kind != VALUE_TEXT && !list.node
+            ? list.value->items[0].value
+            : list.value;
     return join(items, other ? other : value_text(","));
 }
 
@@ -41,7 +45,8 @@ static const Value *format(const RuleEntry *model, const Call *call) {
     /* Java takes an array in their place. */
     if (language() == LANGUAGE_JAVA && arguments->count == 1 && arguments->items[0].value->kind == VALUE_LIST)
         arguments = arguments->items[0].value;
-    return pattern.value ? value_format(pattern.value, arguments, model->kind == MODEL_PRINTF ? '%' : '{') : NULL;
+    return pattern.value ? value_format(pattern.value, arguments, model->kind == MODEL_PRINTF ? '%' : '{')
+                         : NULL;
 }
 
 static const Value *keeping_identity(const Value *value, const Value *original) {
@@ -76,12 +81,15 @@ static const Value *change_container(const RuleEntry *model, const Call *call) {
             container = append(container, added->items[i].value);
         container = value_with_taints(container, added->own);
     } else if (model->kind == MODEL_ABSORB) {
-        container = value_with_taints(container->kind == VALUE_LIST ? value_without_item(container, &unknown_value) : container, added->all);
+        container = value_with_taints(
+            container->kind == VALUE_LIST ? value_without_item(container, &unknown_value) : container,
+            added->all);
     } else if (model->kind == MODEL_PUT && call->count >= 2) {
         const Value *key = key_of(call, call->count - 1), *value = call->arguments[call->count - 1].value;
         if (key->exact && key->text)
             check_setting(container, key->text, value, call->node);
-        container = key->exact && key->text ? value_with_item(container, key->text, value) : value_with_taints(container, added->all);
+        container = key->exact && key->text ? value_with_item(container, key->text, value)
+                                            : value_with_taints(container, added->all);
     } else if (model->kind == MODEL_REMOVE) {
         result = index_into(container, key_of(call, 1), call->node);
         container = value_without_item(container, key_of(call, 1));
@@ -105,8 +113,11 @@ static const Value *get(const RuleEntry *model, const Call *call) {
     if (found)
         return found;
     /* The key of get(section, option) is not known to be one, so it may be anything that was put there. */
-    found = value_with_taints(index_into(container, key, call->node), call->callee_taints ? call_taints(call) : NULL);
-    return call->count > first + 1 && !call->arguments[first + 1].value->function ? value_merge(found, call->arguments[first + 1].value) : found;
+    found = value_with_taints(index_into(container, key, call->node),
+                              call->callee_taints ? call_taints(call) : NULL);
+    return call->count > first + 1 && !call->arguments[first + 1].value->function
+               ? value_merge(found, call->arguments[first + 1].value)
+               : found;
 }
 
 static const Value *run_callback(const RuleEntry *model, const Call *call) {
@@ -116,8 +127,14 @@ static const Value *run_callback(const RuleEntry *model, const Call *call) {
         if (!function)
             continue;
         const Value *element = model->kind == MODEL_EACH ? value_element(source) : source;
-        function->iterates = !*function->node->text && call->arguments[i].node && call->arguments[i].node->kind == NODE_FUNCTION;
-        result = call_function(function, &(Call){call->node, .arguments = (Argument[]){{.value = element}, {.value = language() == LANGUAGE_JAVA ? element : NULL}}, .count = language() == LANGUAGE_JAVA ? 2 : 1});
+        function->iterates = !*function->node->text && call->arguments[i].node &&
+                             call->arguments[i].node->kind == NODE_FUNCTION;
+        result = call_function(
+            function,
+            &(Call){call->node,
+                    .arguments = (Argument[]){{.value = element},
+                                              {.value = language() == LANGUAGE_JAVA ? element : NULL}},
+                    .count = language() == LANGUAGE_JAVA ? 2 : 1});
     }
     return result && model->kind == MODEL_EACH ? value_with_item(VALUE(VALUE_LIST), NULL, result) : result;
 }
@@ -135,8 +152,10 @@ static const Value *run_model(const RuleEntry *model, const Call *call) {
         chosen = entry_argument(model, call, "0").value;
         return chosen ? value_with_taints(chosen, call->callee_taints ? call_taints(call) : NULL) : NULL;
     case MODEL_NORMALISE:
-        chosen = call->count > 1 ? join(all_arguments(call, 0), value_text("/")) : value_tainted(call_taints(call));
-        return value_tainted(taints_marked(taints_stepped(chosen->all, RELATION_RESULT, call->key), 0, TAINT_NORMALISED));
+        chosen = call->count > 1 ? join(all_arguments(call, 0), value_text("/"))
+                                 : value_tainted(call_taints(call));
+        return value_tainted(
+            taints_marked(taints_stepped(chosen->all, RELATION_RESULT, call->key), 0, TAINT_NORMALISED));
     case MODEL_CONCAT:
     case MODEL_PATH:
         chosen = join(all_arguments(call, 0), value_text(model->kind == MODEL_PATH ? "/" : ""));
@@ -149,7 +168,9 @@ static const Value *run_model(const RuleEntry *model, const Call *call) {
         return join_call(model, call);
     case MODEL_LIST:
         return call->count == 1 && (first->kind == VALUE_LIST || model->arguments.count)
-                   ? value_named(operate("+", VALUE(VALUE_LIST, true), first->kind == VALUE_LIST ? first : value_tainted(first->all)), call->name)
+                   ? value_named(operate("+", VALUE(VALUE_LIST, true),
+                                         first->kind == VALUE_LIST ? first : value_tainted(first->all)),
+                                 call->name)
                    : all_arguments(call, 0);
     case MODEL_RECORD:
         chosen = first->kind == VALUE_RECORD ? value_named(first, call->name) : VALUE(VALUE_RECORD);
@@ -162,7 +183,9 @@ static const Value *run_model(const RuleEntry *model, const Call *call) {
     case MODEL_THEN:
         return run_callback(model, call);
     case MODEL_EQUALS:
-        return call->receiver.value && call->count ? compare(call->count > 1 ? call->arguments[1].value : call->receiver.value, first) : NULL;
+        return call->receiver.value && call->count
+                   ? compare(call->count > 1 ? call->arguments[1].value : call->receiver.value, first)
+                   : NULL;
     case MODEL_CONTAINS:
         return contains(call->receiver.value, first);
     case MODEL_MIX:
@@ -184,7 +207,8 @@ const Value *apply_model(const Call *call) {
         const Value *result = conditions_hold(model, call) ? run_model(model, call) : NULL;
         Argument target = result && model->into ? call_argument(call, model->into) : (Argument){0};
         if (target.value)
-            mutate(target.node, model->kind == MODEL_MIX ? value_with_taints(target.value, result->all) : append(target.value, result));
+            mutate(target.node, model->kind == MODEL_MIX ? value_with_taints(target.value, result->all)
+                                                         : append(target.value, result));
         if (result)
             return result;
     }

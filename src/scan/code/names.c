@@ -11,7 +11,8 @@
 Unit *unit_of(const CodeFile *file) {
     void **slot = table_slot(&engine.arena, &engine.units, file->path);
     if (!*slot) {
-        Unit *unit = *slot = NEW(Unit, file, .frame = NEW(Frame, 0), .started = arena_take(&engine.arena, file->statements.count));
+        Unit *unit = *slot = NEW(Unit, file, .frame = NEW(Frame, 0),
+                                 .started = arena_take(&engine.arena, file->statements.count));
         unit->frame->home = unit->frame;
         engine.fuel += (int64_t)file->source.text.length * FUEL_PER_BYTE;
     }
@@ -20,10 +21,11 @@ Unit *unit_of(const CodeFile *file) {
 
 static Unit *unit_at(const char *path) {
     Unit *unit = path ? table_get(&engine.units, path) : NULL;
-    const CodeFile *file = !unit && path && *path && !ends_with(path, "/") && engine.units.count < MAX_UNITS ? program_file(engine.program, path) : NULL;
+    const CodeFile *file = !unit && path && *path && !ends_with(path, "/") && engine.units.count < MAX_UNITS
+                               ? program_file(engine.program, path)
+                               : NULL;
     return file ? unit_of(file) : unit;
 }
-
 
 static const Value *run_in(Unit *unit, Environment *environment, const Node *node) {
     Frame *outer = engine.frame, *frame = NEW(Frame, unit->frame, unit, .facts = unit->frame->facts);
@@ -49,7 +51,10 @@ Cell *cell_declare(Environment *environment, const char *name) {
     void **slot = table_slot(&engine.arena, &environment->cells, name);
     bool is_top = !environment->parent;
     if (!*slot)
-        *slot = NEW(Cell, .owner = environment->class ? environment->class->owner : is_top ? engine.frame->unit->frame : engine.frame->home,
+        *slot = NEW(Cell,
+                    .owner = environment->class ? environment->class->owner
+                             : is_top           ? engine.frame->unit->frame
+                                                : engine.frame->home,
                     .shared = is_top || environment->class);
     return *slot;
 }
@@ -74,8 +79,12 @@ static Cell *cell_in(const char *path, const char *name) {
 /* In a Go package, or the class of that name in a Java package. */
 static Cell *package_cell(const char *folder, const char *name) {
     if (language() == LANGUAGE_GO)
-        return cell_in(program_find_in_package(engine.program, arena_text(&engine.arena, folder, strlen(folder) - (*folder != 0)), name), name);
-    const char *path = language() == LANGUAGE_JAVA && isupper((uint8_t)*name) ? JOIN(folder, name, ".java") : NULL;
+        return cell_in(
+            program_find_in_package(engine.program,
+                                    arena_text(&engine.arena, folder, strlen(folder) - (*folder != 0)), name),
+            name);
+    const char *path =
+        language() == LANGUAGE_JAVA && isupper((uint8_t)*name) ? JOIN(folder, name, ".java") : NULL;
     return path && tree_has(engine.program->tree, path) ? cell_in(path, name) : NULL;
 }
 
@@ -87,7 +96,9 @@ static Cell *wildcard_cell(Unit *unit, const char *name, const char **library) {
     unit->searching = true;
     FOR_EACH (const Node, import, &unit->file->wildcards) {
         const Value *module = cell ? &unknown_value : run_in(unit, &unit->top, import);
-        cell = module->class ? class_cell(module->class, name) : module->path ? module_cell(module, name) : cell;
+        cell = module->class  ? class_cell(module->class, name)
+               : module->path ? module_cell(module, name)
+                              : cell;
         *library = module->name && !module->path && !*library ? module->name : *library;
     }
     unit->searching = false;
@@ -118,10 +129,14 @@ Cell *module_cell(const Value *module, const char *name) {
 }
 
 static Cell *find_in_file(const char *name) {
-    for (Environment *environment = engine.environment; environment->parent; environment = environment->parent) {
+    for (Environment *environment = engine.environment; environment->parent;
+         environment = environment->parent) {
         /* Only in Java does a method see its class's members by their bare names. */
-        Cell *cell = !environment->class || environment == engine.environment ? table_get(&environment->cells, name) : NULL;
-        if (cell || (environment->class && language() == LANGUAGE_JAVA && (cell = class_cell(environment->class, name))))
+        Cell *cell = !environment->class || environment == engine.environment
+                         ? table_get(&environment->cells, name)
+                         : NULL;
+        if (cell || (environment->class && language() == LANGUAGE_JAVA &&
+                     (cell = class_cell(environment->class, name))))
             return cell;
     }
     return unit_cell(engine.frame->unit, name);
@@ -130,7 +145,9 @@ static Cell *find_in_file(const char *name) {
 Cell *cell_find(const char *name) {
     Cell *cell = find_in_file(name);
     const Unit *unit = engine.frame->unit;
-    return cell || language() < LANGUAGE_JAVA ? cell : package_cell(folder_of(&engine.arena, unit->file->path), name);
+    return cell || language() < LANGUAGE_JAVA
+               ? cell
+               : package_cell(folder_of(&engine.arena, unit->file->path), name);
 }
 
 static const char *method_key(const char *key) {
@@ -140,8 +157,8 @@ static const char *method_key(const char *key) {
 static const List *bases_of(Class *class) {
     if (!class->bases_known) {
         class->bases_known = true;
-        FOR_NODES (base, class->node->child->child)
-            list_add(&engine.arena, &class->bases, run_in(class->unit, class->members.parent, base));
+        FOR_NODES(base, class->node->child->child)
+        list_add(&engine.arena, &class->bases, run_in(class->unit, class->members.parent, base));
     }
     return &class->bases;
 }
@@ -158,11 +175,13 @@ static const Value *read_super(const Node *node) {
 const Value *read_name(const Node *node, bool for_call) {
     const char *name = node->text, *library = NULL;
     Cell *cell = for_call && language() == LANGUAGE_JAVA ? find_in_file(method_key(name)) : NULL;
-    if (!cell && !(for_call && language() == LANGUAGE_JAVA && islower((uint8_t)*name) && !unit_cell(engine.frame->unit, name)))
+    if (!cell && !(for_call && language() == LANGUAGE_JAVA && islower((uint8_t)*name) &&
+                   !unit_cell(engine.frame->unit, name)))
         cell = cell_find(name);
     if (!cell && equal(name, "super"))
         return read_super(node);
-    if (!cell && !(cell = wildcard_cell(engine.frame->unit, name, &library)) && for_call && language() == LANGUAGE_JAVA)
+    if (!cell && !(cell = wildcard_cell(engine.frame->unit, name, &library)) && for_call &&
+        language() == LANGUAGE_JAVA)
         cell = wildcard_cell(engine.frame->unit, method_key(name), &library);
     Cell *self = cell && cell->is_field ? find_in_file("this") : NULL;
     const Value *value = self ? member_of(cell_read(self), name, node, false) : cell ? cell_read(cell) : NULL;
@@ -171,20 +190,25 @@ const Value *read_name(const Node *node, bool for_call) {
     if (value)
         return value->kind == VALUE_UNKNOWN && !value->name ? value_named(value, JOIN("?", name, "")) : value;
     /* In Java, it may be the start of a package's name. */
-    return give_name(language() == LANGUAGE_JAVA && islower((uint8_t)*name) ? VALUE(VALUE_MODULE) : &unknown_value, name,
-                     library && language() != LANGUAGE_JAVA ? JOIN(library, ".", name) : NULL, node);
+    return give_name(language() == LANGUAGE_JAVA && islower((uint8_t)*name) ? VALUE(VALUE_MODULE)
+                                                                            : &unknown_value,
+                     name, library && language() != LANGUAGE_JAVA ? JOIN(library, ".", name) : NULL, node);
 }
 
 const Value *import_module(const Node *node) {
     const char *name = module_name(&engine.arena, language(), node->text);
-    const char *path = language() == LANGUAGE_JAVA ? NULL : module_find(&engine.arena, engine.program->tree, engine.frame->unit->file, node->text);
+    const char *path = language() == LANGUAGE_JAVA ? NULL
+                                                   : module_find(&engine.arena, engine.program->tree,
+                                                                 engine.frame->unit->file, node->text);
     const Value *module = give_name(VALUE(VALUE_MODULE, .path = path), name, NULL, node);
     if (!path || language() != LANGUAGE_SCRIPT)
         return module;
     Cell *cell = node->flags & FLAG_DEFAULT ? cell_in(path, "default") : NULL;
     cell = cell ? cell : cell_in(path, "exports");
     const Value *exported = cell ? cell_read(cell) : NULL;
-    return !exported ? module : exported->name && !equal(exported->name, "exports") ? exported : value_named(exported, name);
+    return !exported                                             ? module
+           : exported->name && !equal(exported->name, "exports") ? exported
+                                                                 : value_named(exported, name);
 }
 
 const Value *define_class(const Node *node) {
@@ -203,19 +227,23 @@ const Value *define_class(const Node *node) {
 
 /* What is called through a Java interface is most often the one class that is named after it. */
 static Cell *implementation_cell(Class *class, const char *name) {
-    const char *folder = folder_of(&engine.arena, class->unit->file->path), *longer = JOIN(class->node->text, "Impl", "");
+    const char *folder = folder_of(&engine.arena, class->unit->file->path),
+               *longer = JOIN(class->node->text, "Impl", "");
     Cell *cell = package_cell(folder, longer);
     cell = cell ? cell : package_cell(JOIN(folder, "impl/", ""), longer);
-    return cell && cell->value && cell->value->class ? table_get(&cell->value->class->members.cells, name) : NULL;
+    return cell && cell->value && cell->value->class ? table_get(&cell->value->class->members.cells, name)
+                                                     : NULL;
 }
 
 Cell *class_cell(Class *class, const char *name) {
     Cell *cell = table_get(&class->members.cells, name);
-    if (cell && language() == LANGUAGE_JAVA && cell->value && cell->value->function && !node_child(cell->value->function->node, 2)->kind)
+    if (cell && language() == LANGUAGE_JAVA && cell->value && cell->value->function &&
+        !node_child(cell->value->function->node, 2)->kind)
         return implementation_cell(class, name) ?: cell;
     if (!cell && class->unit->file->language == LANGUAGE_GO) {
         const char *method = JOIN(class->node->text, ".", name);
-        cell = unit_cell(class->unit, method) ?: package_cell(folder_of(&engine.arena, class->unit->file->path), method);
+        cell = unit_cell(class->unit, method)
+                   ?: package_cell(folder_of(&engine.arena, class->unit->file->path), method);
     }
     if (cell || class->searching || stack_used() > CALLS_STACK)
         return cell;
@@ -228,7 +256,8 @@ Cell *class_cell(Class *class, const char *name) {
 }
 
 const Value *class_constructor(Class *class) {
-    Cell *cell = class_cell(class, class->unit->file->language == LANGUAGE_PYTHON ? "__init__" : method_key("constructor"));
+    Cell *cell = class_cell(
+        class, class->unit->file->language == LANGUAGE_PYTHON ? "__init__" : method_key("constructor"));
     return cell && cell->value && cell->value->function ? cell->value : NULL;
 }
 
@@ -242,23 +271,34 @@ static const char *member_name(const char *object, const char *key) {
     size_t length = object ? strlen(object) : 0;
     if (language() == LANGUAGE_JAVA && object && islower((uint8_t)*object) && isupper((uint8_t)*key))
         return key;
-    return JOIN(length > MAX_NAME ? JOIN(arena_text(&engine.arena, object, MAX_NAME / 2), ".?", strrchr(object, '.') ?: "") : object ? object : "?", ".", key);
+    return JOIN(length > MAX_NAME
+                    ? JOIN(arena_text(&engine.arena, object, MAX_NAME / 2), ".?", strrchr(object, '.') ?: "")
+                : object ? object
+                         : "?",
+                ".", key);
 }
 
 static const Value *module_member(const Value *module, const char *key, const Node *at) {
     Cell *cell = module_cell(module, key);
     const Value *value = cell ? cell_read(cell) : NULL;
-    const char *path = !value && language() == LANGUAGE_PYTHON && module->path && (!*module->path || ends_with(module->path, "/"))
-                           ? module_find_in(&engine.arena, engine.program->tree, module->path, key) : NULL;
-    if (value && value->kind != VALUE_FUNCTION && value->kind != VALUE_CLASS && value->name && *value->name != '?')
+    const char *path = !value && language() == LANGUAGE_PYTHON && module->path &&
+                               (!*module->path || ends_with(module->path, "/"))
+                           ? module_find_in(&engine.arena, engine.program->tree, module->path, key)
+                           : NULL;
+    if (value && value->kind != VALUE_FUNCTION && value->kind != VALUE_CLASS && value->name &&
+        *value->name != '?')
         return value;
     bool is_package = language() == LANGUAGE_JAVA && islower((uint8_t)*key);
-    return give_name(value ? value : path || is_package ? VALUE(VALUE_MODULE, .path = path) : &unknown_value, member_name(module->name, key), NULL, at);
+    return give_name(value                ? value
+                     : path || is_package ? VALUE(VALUE_MODULE, .path = path)
+                                          : &unknown_value,
+                     member_name(module->name, key), NULL, at);
 }
 
 /* What the class says of it. The constructor is what says most. */
 static const Value *class_member(const Value *object, const char *key, bool for_call) {
-    const Value *constructor = object->kind == VALUE_CLASS || for_call ? NULL : class_constructor(object->class);
+    const Value *constructor =
+        object->kind == VALUE_CLASS || for_call ? NULL : class_constructor(object->class);
     if (constructor)
         summarise(constructor->function);
     Cell *cell = class_cell(object->class, for_call ? method_key(key) : key);
@@ -271,19 +311,24 @@ static const Value *class_member(const Value *object, const char *key, bool for_
 const Value *member_of(const Value *object, const char *key, const Node *at, bool for_call) {
     if (object->kind == VALUE_MODULE)
         return module_member(object, key, at);
-    const Value *item = value_item(object, key), *declared = !item && object->class ? class_member(object, key, for_call) : NULL;
+    const Value *item = value_item(object, key),
+                *declared = !item && object->class ? class_member(object, key, for_call) : NULL;
     const char *name = member_name(object->name, key);
     if (item)
         return item->name && !item->function ? item : value_named(item, name);
     if (declared && (declared->function || declared->kind == VALUE_CLASS))
         return declared->function ? value_named(declared, name) : declared;
-    const Taint *taints = object->kind == VALUE_RECORD || object->kind == VALUE_LIST ? object->own : object->all;
+    const Taint *taints =
+        object->kind == VALUE_RECORD || object->kind == VALUE_LIST ? object->own : object->all;
     const Value *value = value_tainted(for_call ? NULL : taints_stepped(taints, RELATION_MEMBER, key));
     /* A constant of the class holds for this object too, unless data from outside fills the object. */
-    if (declared && ((declared->exact && !taints_are_foreign(taints) && (isupper((uint8_t)*key) || language() == LANGUAGE_JAVA)) || !value->all))
+    if (declared && ((declared->exact && !taints_are_foreign(taints) &&
+                      (isupper((uint8_t)*key) || language() == LANGUAGE_JAVA)) ||
+                     !value->all))
         value = declared;
     else if (declared)
-        value = value_typed(value_merge(declared, value), declared->kind == VALUE_UNKNOWN ? declared : &unknown_value);
+        value = value_typed(value_merge(declared, value),
+                            declared->kind == VALUE_UNKNOWN ? declared : &unknown_value);
     if (value->name && *value->name != '?')
         return value;
     const char *base = object->class ? library_base(object->class, 0) : NULL;

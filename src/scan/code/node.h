@@ -4,7 +4,13 @@
 
 #include "scan/arena.h"
 
-typedef enum Language { LANGUAGE_PYTHON, LANGUAGE_SCRIPT, LANGUAGE_JAVA, LANGUAGE_GO, LANGUAGE_COUNT } Language;
+typedef enum Language {
+    LANGUAGE_PYTHON,
+    LANGUAGE_SCRIPT,
+    LANGUAGE_JAVA,
+    LANGUAGE_GO,
+    LANGUAGE_COUNT
+} Language;
 
 /* In a text, stands for a part that is not known. */
 #define HOLE "\1"
@@ -51,12 +57,13 @@ typedef enum NodeKind {
 } NodeKind;
 
 enum {
-    FLAG_DECLARES = 1,  /* assignment: in this scope, unless that has the name already */
-    FLAG_HOISTED = 2,   /* assignment: in the function's scope */
-    FLAG_SCOPED = 4,    /* block */
-    FLAG_CONTINUES = 8, /* case: into the next. Return: it is a yield. List: it has any number of such items */
-    FLAG_STATIC = 16,   /* function, field */
-    FLAG_PRIVATE = 32,  /* function: only this file can call it */
+    FLAG_DECLARES = 1, /* assignment: in this scope, unless that has the name already */
+    FLAG_HOISTED = 2,  /* assignment: in the function's scope */
+    FLAG_SCOPED = 4,   /* block */
+    FLAG_CONTINUES =
+        8,             /* case: into the next. Return: it is a yield. List: it has any number of such items */
+    FLAG_STATIC = 16,  /* function, field */
+    FLAG_PRIVATE = 32, /* function: only this file can call it */
     FLAG_RECEIVER = 64, /* function: its first parameter is the object */
     FLAG_REST = 128,    /* parameter */
     FLAG_DEFAULT = 256, /* import: of the module's default export */

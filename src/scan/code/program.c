@@ -37,7 +37,7 @@ static void index_target(CodeFile *file, const Statement *statement, const Node 
     const List *known = table_list(&file->binders, target->text);
     if (target->kind == NODE_NAME && (!known->count || known->items[known->count - 1] != statement))
         table_add(&file->arena, &file->binders, target->text, statement);
-    FOR_NODES (child, target->kind == NODE_CALL ? NULL : target->child) {
+    FOR_NODES(child, target->kind == NODE_CALL ? NULL : target->child) {
         index_target(file, statement, child);
         if (target->kind == NODE_INDEX || target->kind == NODE_DEFAULT)
             break;
@@ -49,8 +49,8 @@ static void index_statement(CodeFile *file, const Statement *statement, const No
         index_target(file, statement, node->child);
     if (node->kind == NODE_IMPORT_ALL)
         list_add(&file->arena, &file->wildcards, node->child);
-    FOR_NODES (child, node->kind == NODE_FUNCTION || node->kind == NODE_CLASS ? NULL : node->child)
-        index_statement(file, statement, child);
+    FOR_NODES(child, node->kind == NODE_FUNCTION || node->kind == NODE_CLASS ? NULL : node->child)
+    index_statement(file, statement, child);
 }
 
 static bool is_import(const Node *node) {
@@ -58,7 +58,7 @@ static bool is_import(const Node *node) {
 }
 
 static void add_statements(CodeFile *file, const Node *block) {
-    FOR_NODES (node, block->child) {
+    FOR_NODES(node, block->child) {
         if (node->kind == NODE_BLOCK && !(node->flags & FLAG_SCOPED)) {
             add_statements(file, node);
             continue;
@@ -75,8 +75,10 @@ static void parse(CodeFile *file, Grammar grammar) {
     uint32_t other_line;
     const Syntax *root = syntax_parse(&scratch, grammar, &file->source, &file->error_line);
     /* Flow's types in a .js file, and JSX in a .ts file, are closest to TSX. */
-    const Syntax *other = root && file->error_line && file->language == LANGUAGE_SCRIPT && grammar != GRAMMAR_TSX
-                              ? syntax_parse(&scratch, GRAMMAR_TSX, &file->source, &other_line) : NULL;
+    const Syntax *other =
+        root && file->error_line && file->language == LANGUAGE_SCRIPT && grammar != GRAMMAR_TSX
+            ? syntax_parse(&scratch, GRAMMAR_TSX, &file->source, &other_line)
+            : NULL;
     if (other && !other_line) {
         root = other;
         file->error_line = 0;
@@ -106,13 +108,15 @@ static void *shelved(const Program *program, Table *table, const char *path, boo
     pthread_mutex_lock(&shelf->lock);
     void *item = table_get(table, key);
     if (!item)
-        item = *table_slot(&shelf->arena, table, arena_text(&shelf->arena, key, strlen(key))) = arena_take(&shelf->arena, size);
+        item = *table_slot(&shelf->arena, table, arena_text(&shelf->arena, key, strlen(key))) =
+            arena_take(&shelf->arena, size);
     pthread_mutex_unlock(&shelf->lock);
     return item;
 }
 
 const CodeFile *program_file(const Program *program, const char *path) {
-    CodeFile *file = shelved(program, &program->shelf->files, path, tree_override_of(program->tree, path), sizeof *file);
+    CodeFile *file =
+        shelved(program, &program->shelf->files, path, tree_override_of(program->tree, path), sizeof *file);
     pthread_mutex_lock(&file->lock);
     if (!file->loaded) {
         file->path = arena_text(&file->arena, path, strlen(path));
@@ -123,7 +127,8 @@ const CodeFile *program_file(const Program *program, const char *path) {
     return file->source.lines ? file : NULL;
 }
 
-/* Which file declares what. Parsing all of a package would take too long, so this goes by how gofmt lays it out. */
+/* Which file declares what. Parsing all of a package would take too long, so this goes by how gofmt lays it
+ * out. */
 typedef struct Package {
     pthread_mutex_t lock;
     Arena arena;
@@ -139,7 +144,10 @@ static const char *take_word(Arena *arena, const char *text) {
 }
 
 static const char *declared_by(Arena *arena, const char *line, bool *in_group) {
-    size_t keyword = starts_with(line, "func ") || starts_with(line, "type ") ? 5 : starts_with(line, "var ") ? 4 : starts_with(line, "const ") ? 6 : 0;
+    size_t keyword = starts_with(line, "func ") || starts_with(line, "type ") ? 5
+                     : starts_with(line, "var ")                              ? 4
+                     : starts_with(line, "const ")                            ? 6
+                                                                              : 0;
     *in_group = keyword ? *line != 'f' && line[keyword] == '(' : *in_group && *line != ')';
     if (!keyword)
         return *in_group ? take_word(arena, line + strspn(line, "\t ")) : "";
@@ -158,7 +166,8 @@ static void index_package(const Program *program, const char *folder, Package *p
         AUTO_BUFFER Buffer bytes = {0};
         const char *path = arena_join(&package->arena, folder, *folder ? "/" : "", names.items[i]);
         bool in_group = false;
-        if (!ends_with(path, ".go") || ends_with(path, "_test.go") || tree_read(program->tree, path, &bytes) != FILE_REGULAR)
+        if (!ends_with(path, ".go") || ends_with(path, "_test.go") ||
+            tree_read(program->tree, path, &bytes) != FILE_REGULAR)
             continue;
         for (const char *line = buffer_text(&bytes); *line; line += strcspn(line, "\n"), line += *line != 0) {
             const char *name = declared_by(&package->arena, line, &in_group);
@@ -169,7 +178,8 @@ static void index_package(const Program *program, const char *folder, Package *p
 }
 
 const char *program_find_in_package(const Program *program, const char *folder, const char *name) {
-    Package *package = shelved(program, &program->shelf->packages, folder, table_list(&program->tree->by_folder, folder)->count, sizeof *package);
+    Package *package = shelved(program, &program->shelf->packages, folder,
+                               table_list(&program->tree->by_folder, folder)->count, sizeof *package);
     pthread_mutex_lock(&package->lock);
     if (!package->loaded)
         index_package(program, folder, package);

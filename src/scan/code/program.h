@@ -38,7 +38,8 @@ typedef struct Program {
     Shelf *shelf;
 } Program;
 
-/* By the name or, if `text` is not NULL and the name does not say, by the first line. False if it is not covered. */
+/* By the name or, if `text` is not NULL and the name does not say, by the first line. False if it is not
+ * covered. */
 bool language_of(const char *path, const char *text, Language *language, Grammar *grammar);
 /* NULL unless it is a regular file in a covered language. */
 const CodeFile *program_file(const Program *program, const char *path);

@@ -31,16 +31,19 @@ static void add_steps(json_t *finding, const Step *step) {
     finding_add_step(finding, span_of(step->site), JOIN(step->verb, step->name, ""));
 }
 
-static void report(const ScanRule *rule, Severity severity, Site site, const char *message, const char *detail, const Step *way) {
+static void report(const ScanRule *rule, Severity severity, Site site, const char *message,
+                   const char *detail, const Step *way) {
     char place[48];
     const Function *function = engine.frame->function;
     snprintf(place, sizeof place, "%p %d ", (const void *)site.node, severity);
     const char *identity = JOIN(JOIN(severity_name(severity), " ", code_of(site)), " ", detail);
-    void **seen = table_slot(&engine.arena, &engine.reported, JOIN(JOIN(place, rule->id, identity), " ", function ? function->name : ""));
+    void **seen = table_slot(&engine.arena, &engine.reported,
+                             JOIN(JOIN(place, rule->id, identity), " ", function ? function->name : ""));
     if (*seen || !severity)
         return;
     *seen = seen;
-    json_t *finding = findings_add(engine.findings, &(Finding){rule->id, rule->title, severity, rule->cwe, span_of(site), message, rule->fix, identity});
+    json_t *finding = findings_add(engine.findings, &(Finding){rule->id, rule->title, severity, rule->cwe,
+                                                               span_of(site), message, rule->fix, identity});
     if (!finding) {
         engine.problem = JOIN(failure(), "", "");
         return;
@@ -61,31 +64,41 @@ static bool is_in_target(void) {
 void report_use(const RuleEntry *entry, Site site) {
     const ScanRule *rule = entry->rule;
     if (is_in_target())
-        report(rule, eased(rule->severities[CAUSE_USE], is_test_path(site.file->path)), site, rule->sink, "", NULL);
+        report(rule, eased(rule->severities[CAUSE_USE], is_test_path(site.file->path)), site, rule->sink, "",
+               NULL);
 }
 
 static Severity severity_of_build(const Hit *hit) {
     const Severity *severities = hit->sink->rule->severities;
-    return hit->taint.flags & TAINT_SQL_VALUE && severities[CAUSE_VALUE] ? severities[CAUSE_VALUE]
-                                                                           : severities[hit->taint.flags & TAINT_BUILT ? CAUSE_BUILT : CAUSE_WHOLE];
+    return hit->taint.flags & TAINT_SQL_VALUE && severities[CAUSE_VALUE]
+               ? severities[CAUSE_VALUE]
+               : severities[hit->taint.flags & TAINT_BUILT ? CAUSE_BUILT : CAUSE_WHOLE];
 }
 
 static void report_hit(const Hit *hit) {
-    static const char *const subjects[] = {"request data", "the program's input", "data from outside the program", "a parameter"};
+    static const char *const subjects[] = {"request data", "the program's input",
+                                           "data from outside the program", "a parameter"};
     const ScanRule *rule = hit->sink->rule;
     const Origin *origin = hit->taint.origin;
     bool is_field = origin->function && origin->parameter == 0;
-    Severity severity = origin->kind <= ORIGIN_INPUT ? rule->severities[origin->kind == ORIGIN_REQUEST ? CAUSE_REQUEST : CAUSE_INPUT] : severity_of_build(hit);
+    Severity severity = origin->kind <= ORIGIN_INPUT
+                            ? rule->severities[origin->kind == ORIGIN_REQUEST ? CAUSE_REQUEST : CAUSE_INPUT]
+                            : severity_of_build(hit);
     /* Of a field, nothing says that it is not one of the program's own names. */
     if (is_field && (!severity || severity >= SEVERITY_MEDIUM))
         return;
-    severity = eased(severity, is_field || origin->kind == ORIGIN_ENVIRONMENT || (origin->kind != ORIGIN_REQUEST && is_test_path(hit->site.file->path)));
-    report(rule, severity, hit->site, JOIN(is_field ? "a field" : subjects[origin->kind], hit->taint.flags & TAINT_BUILT ? " is built into " : " reaches ", rule->sink),
-           JOIN(origin_text(origin), " ", hit->text ? hit->text : ""), step_after(hit->taint.way, hit->site, "reaches ", rule->sink));
+    severity = eased(severity, is_field || origin->kind == ORIGIN_ENVIRONMENT ||
+                                   (origin->kind != ORIGIN_REQUEST && is_test_path(hit->site.file->path)));
+    report(rule, severity, hit->site,
+           JOIN(is_field ? "a field" : subjects[origin->kind],
+                hit->taint.flags & TAINT_BUILT ? " is built into " : " reaches ", rule->sink),
+           JOIN(origin_text(origin), " ", hit->text ? hit->text : ""),
+           step_after(hit->taint.way, hit->site, "reaches ", rule->sink));
 }
 
 void report_parameters(const Function *function) {
-    if (function->called && (function->iterates || (function->node->flags & FLAG_PRIVATE && !function->escapes)))
+    if (function->called &&
+        (function->iterates || (function->node->flags & FLAG_PRIVATE && !function->escapes)))
         return;
     engine.frame->function = (Function *)function;
     FOR_EACH (const Hit, hit, &function->hits)
@@ -95,11 +108,13 @@ void report_parameters(const Function *function) {
 
 static void remember(Function *function, const Hit *hit) {
     FOR_EACH (Hit, known, &function->hits)
-        if (known->site.node == hit->site.node && known->sink == hit->sink && known->taint.origin == hit->taint.origin &&
-            known->taint.flags == hit->taint.flags && known->whole == hit->whole && known->needs_sql == hit->needs_sql)
+        if (known->site.node == hit->site.node && known->sink == hit->sink &&
+            known->taint.origin == hit->taint.origin && known->taint.flags == hit->taint.flags &&
+            known->whole == hit->whole && known->needs_sql == hit->needs_sql)
             return;
     /* The function's own come first, and are never too many: each is a sink that is written in it. */
-    if (function->hits.count < MAX_HITS || (hit->reportable && !hit->needs_sql && function->hits.count < FINDINGS_PER_FILE * 2))
+    if (function->hits.count < MAX_HITS ||
+        (hit->reportable && !hit->needs_sql && function->hits.count < FINDINGS_PER_FILE * 2))
         list_add(&engine.arena, &function->hits, arena_copy(&engine.arena, hit, sizeof *hit));
     engine.fuel -= function->hits.count / 32;
 }
@@ -114,7 +129,9 @@ void reach_with(Hit hit, const Hit *inner) {
         hit.taint.way = steps_joined(hit.taint.way, inner->taint.way);
     }
     /* Handing a parameter on to a function that is at fault itself is no second fault. */
-    hit.reportable = !inner || inner->reportable || (own_flags & ~inner->taint.flags & (TAINT_BUILT | TAINT_SQL_VALUE) && !(inner->taint.flags & TAINT_BUILT));
+    hit.reportable = !inner || inner->reportable ||
+                     (own_flags & ~inner->taint.flags & (TAINT_BUILT | TAINT_SQL_VALUE) &&
+                      !(inner->taint.flags & TAINT_BUILT));
     if (hit.taint.clean & rule->bit || (rule->severities[CAUSE_LITERAL] && !hit.whole))
         return;
     if (hit.taint.origin->function)
@@ -124,7 +141,8 @@ void reach_with(Hit hit, const Hit *inner) {
 }
 
 static bool is_shell(const char *program) {
-    static const char *const shells[] = {"sh", "bash", "zsh", "dash", "ksh", "cmd", "cmd.exe", "powershell", "powershell.exe", "pwsh"};
+    static const char *const shells[] = {"sh",  "bash",    "zsh",        "dash",           "ksh",
+                                         "cmd", "cmd.exe", "powershell", "powershell.exe", "pwsh"};
     for (size_t i = 0; i < COUNT_OF(shells); i++)
         if (strcasecmp(path_name(program), shells[i]) == 0)
             return true;
@@ -132,44 +150,57 @@ static bool is_shell(const char *program) {
 }
 
 static bool runs_next(const char *option, const char *program) {
-    bool interprets = program && (starts_with(path_name(program), "python") || equal(path_name(program), "node") || equal(path_name(program), "perl") || equal(path_name(program), "ruby"));
+    bool interprets =
+        program && (starts_with(path_name(program), "python") || equal(path_name(program), "node") ||
+                    equal(path_name(program), "perl") || equal(path_name(program), "ruby"));
     if (!option || (program && !is_shell(program) && !interprets))
         return false;
-    return (*option == '-' && strlen(option) <= 4 && (ends_with(option, "c") || (interprets && equal(option, "-e")))) ||
-           strcasecmp(option, "/c") == 0 || strcasecmp(option, "/k") == 0 || strcasecmp(option, "-command") == 0;
+    return (*option == '-' && strlen(option) <= 4 &&
+            (ends_with(option, "c") || (interprets && equal(option, "-e")))) ||
+           strcasecmp(option, "/c") == 0 || strcasecmp(option, "/k") == 0 ||
+           strcasecmp(option, "-command") == 0;
 }
 
 /* Of a program and its arguments, the part that is run: the program, and all that a shell is told to run. */
 static const Value *dangerous_part(const Value *list) {
-    if (!list->count)
-        return value_tainted(taints_are_foreign(list->own) ? list->own : NULL);
-    const Value *program = list->items[0].value;
-    const Taint *taints = taints_are_foreign(program->all) ? program->all : NULL;
+    const Value *program = list->kind == VALUE_LIST && list->count ? list->items[0].value : list;
+    /* That a parameter names the program is usual. Some libraries take a whole command line there. */
+    bool is_line = list->count <= 1 && program->text && strchr(program->text, ' ');
+    const Taint *taints = is_line || taints_are_foreign(program->all) ? program->all : NULL;
+    if (program == list)
+        return value_tainted(taints);
     bool running = false;
     for (unsigned i = 1; i < list->count; i++) {
         taints = running ? taints_union(taints, list->items[i].value->all) : taints;
         running |= runs_next(list->items[i].value->text, program->text);
     }
-    return value_tainted(running || (list->count == 1 && program->text && is_shell(program->text)) ? taints_union(taints, list->own) : taints);
+    return value_tainted(running || (list->count == 1 && program->text && is_shell(program->text))
+                             ? taints_union(taints, list->own)
+                             : taints);
 }
 
 static void reach_with_literal(const RuleEntry *sink, Site site, const Value *value) {
     const char *text = value->literal.node ? value->literal.node->text : "";
-    if (is_in_target() && !is_placeholder(text) && !strstr(text, "PUBLIC KEY") && !strstr(text, "CERTIFICATE"))
+    if (is_in_target() && !is_placeholder(text) && !strstr(text, "PUBLIC KEY") &&
+        !strstr(text, "CERTIFICATE"))
         report(sink->rule, eased(sink->rule->severities[CAUSE_LITERAL], is_test_path(site.file->path)), site,
                JOIN("a text in the code is used as ", sink->rule->sink, ""), text,
-               step_after(step_after(NULL, value->literal, "the text is written here", ""), site, "is used as ", sink->rule->sink));
+               step_after(step_after(NULL, value->literal, "the text is written here", ""), site,
+                          "is used as ", sink->rule->sink));
 }
 
 bool reach_sink(const RuleEntry *sink, Site site, const Value *value, const Hit *inner) {
     value = sink->rule->severities[CAUSE_LITERAL] ? value_or_result(value) : value;
     if (sink->rule->severities[CAUSE_LITERAL])
         reach_with_literal(sink, site, value);
-    bool whole = value_as_parameter(value), needs_sql = sink->kind == SINK_SQL && !looks_like_sql(value->text);
+    bool whole = value_as_parameter(value),
+         needs_sql = sink->kind == SINK_SQL && !looks_like_sql(value->text);
     if (sink->kind == SINK_ARGUMENTS && !whole)
-        value = value->kind == VALUE_LIST ? dangerous_part(value) : value;
-    FOR_TAINTS (taint, value->kind == VALUE_RECORD && !value->class ? value->own : value->all)
-        reach_with((Hit){sink, site, *taint, value->text, whole, needs_sql || (whole && sink->kind == SINK_ARGUMENTS)}, inner);
+        value = dangerous_part(value);
+    FOR_TAINTS(taint, value->kind == VALUE_RECORD && !value->class ? value->own : value->all)
+    reach_with(
+        (Hit){sink, site, *taint, value->text, whole, needs_sql || (whole && sink->kind == SINK_ARGUMENTS)},
+        inner);
     return !needs_sql && !sink->rule->severities[CAUSE_LITERAL];
 }
 
@@ -182,7 +213,9 @@ static const Value *argument_list(const RuleEntry *sink, const Call *call) {
         bool many = ends_with(selector, "+");
         for (unsigned i = 0; value && i < (many ? value->count : 1U); i++, count++) {
             only = many ? value->items[i].value : value;
-            list = only->kind == VALUE_LIST ? operate("+", list, only) : only->kind == VALUE_RECORD || only->function ? list : value_with_item(list, NULL, only);
+            list = only->kind == VALUE_LIST                       ? operate("+", list, only)
+                   : only->kind == VALUE_RECORD || only->function ? list
+                                                                  : value_with_item(list, NULL, only);
         }
     }
     return count == 1 && only->kind != VALUE_TEXT ? only : list;
@@ -210,6 +243,6 @@ bool check_sinks(const Call *call) {
 void check_setting(const Value *object, const char *key, const Value *value, const Node *at) {
     if (value->function && !*value->function->name)
         value->function->name = key;
-    check_sinks(&(Call){at, .name = JOIN(JOIN(object->name ? object->name : "?", ".", key), "=", ""), .key = key,
-                        .arguments = &(Argument){.value = value}, .count = 1});
+    check_sinks(&(Call){at, .name = JOIN(JOIN(object->name ? object->name : "?", ".", key), "=", ""),
+                        .key = key, .arguments = &(Argument){.value = value}, .count = 1});
 }

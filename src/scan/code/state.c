@@ -1,4 +1,5 @@
-/* Variables, and the ways through a function. Each write is noted on a trail, so a branch costs what it changes. */
+/* Variables, and the ways through a function. Each write is noted on a trail, so a branch costs what it
+ * changes. */
 #include "scan/code/engine.h"
 
 #define MAX_EFFECTS 16
@@ -30,9 +31,10 @@ void cell_publish(Cell *cell, const Value *value) {
     cell->elsewhere = value_merge(cell->elsewhere, value_without_parameters(value));
     const Value *after = value_merge(cell->value, cell->elsewhere);
     before = before ? before : &unknown_value;
-    engine.again |= cell->was_read && (before->exact != after->exact || !before->all != !after->all ||
-                                       !before->class != !after->class || !before->literal.node != !after->literal.node ||
-                                       (!before->name && after->name && *after->name != '?'));
+    engine.again |=
+        cell->was_read && (before->exact != after->exact || !before->all != !after->all ||
+                           !before->class != !after->class || !before->literal.node != !after->literal.node ||
+                           (!before->name && after->name && *after->name != '?'));
 }
 
 /* A variable's first value stays, since closures that were made in a branch run after it. */
@@ -47,7 +49,8 @@ void cell_write(Cell *cell, const Value *value) {
     value = cell->type ? value_typed(value, cell->type) : value;
     if (!own) {
         const Value *before = value_merge(cell->value, cell->elsewhere);
-        cell->shadow = own = NEW(Cell, before ? before : &unknown_value, .owner = engine.frame->home, .shadow = cell->shadow, .twin = cell);
+        cell->shadow = own = NEW(Cell, before ? before : &unknown_value, .owner = engine.frame->home,
+                                 .shadow = cell->shadow, .twin = cell);
         list_add(&engine.arena, &engine.frame->shadows, own);
     }
     if (own != cell)
@@ -61,7 +64,8 @@ void frame_end(Frame *frame) {
     FOR_EACH (Cell, shadow, &frame->shadows) {
         Cell *cell = shadow->twin;
         cell->shadow = shadow->shadow;
-        if (frame->function && frame->function->effects.count < MAX_EFFECTS && (!cell->shared || shadow->elsewhere->all))
+        if (frame->function && frame->function->effects.count < MAX_EFFECTS &&
+            (!cell->shared || shadow->elsewhere->all))
             list_add(&engine.arena, &frame->function->effects, NEW(Content, cell, shadow->elsewhere));
     }
 }
@@ -83,7 +87,8 @@ void fork_add(Fork *fork) {
     for (uint32_t i = fork->mark; i < frame->trail.count; i++, engine.fuel--) {
         Cell *cell = ((Content *)frame->trail.items[i])->cell;
         if (cell->stamp != stamp)
-            list_add(&engine.arena, &outcome->contents, NEW(Content, cell, value_settled(cell->value, frame->facts)));
+            list_add(&engine.arena, &outcome->contents,
+                     NEW(Content, cell, value_settled(cell->value, frame->facts)));
         cell->stamp = stamp;
     }
     list_add(&engine.arena, &fork->outcomes, outcome);
@@ -110,7 +115,7 @@ static const Fact *facts_where_unchanged(const Fork *fork, const Cell *cell) {
         bool changes = false;
         FOR_EACH (const Content, content, &outcome->contents)
             changes |= content->cell == cell;
-                facts = changes ? facts : first ? outcome->facts : facts_common(facts, outcome->facts);
+        facts = changes ? facts : first ? outcome->facts : facts_common(facts, outcome->facts);
         first &= changes;
     }
     return facts;
@@ -122,7 +127,9 @@ void fork_join(const Fork *fork) {
     fork_rewind(fork);
     engine.frame->dead = !fork->outcomes.count;
     FOR_EACH (const Outcome, outcome, &fork->outcomes) {
-        engine.frame->facts = outcome == fork->outcomes.items[0] ? outcome->facts : facts_common(engine.frame->facts, outcome->facts);
+        engine.frame->facts = outcome == fork->outcomes.items[0]
+                                  ? outcome->facts
+                                  : facts_common(engine.frame->facts, outcome->facts);
         FOR_EACH (const Content, content, &outcome->contents) {
             Cell *cell = content->cell;
             if (cell->stamp != stamp)
@@ -133,6 +140,8 @@ void fork_join(const Fork *fork) {
         }
     }
     FOR_EACH (Cell, cell, &cells)
-        set(cell, cell->joins == fork->outcomes.count ? cell->joined
-                                                      : value_merge(cell->joined, value_settled(cell->value, facts_where_unchanged(fork, cell))));
+        set(cell,
+            cell->joins == fork->outcomes.count
+                ? cell->joined
+                : value_merge(cell->joined, value_settled(cell->value, facts_where_unchanged(fork, cell))));
 }

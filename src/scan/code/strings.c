@@ -10,8 +10,9 @@ const Value *value_text(const char *text) {
 
 static bool is_word_at(const char *text, const char *at, const char *word) {
     size_t length = strlen(word);
-    return strncasecmp(at, word, length) == 0 && (at == text || !(isalnum((uint8_t)at[-1]) || at[-1] == '_')) &&
-           !isalnum((uint8_t)at[length]) && at[length] != '_';
+    return strncasecmp(at, word, length) == 0 &&
+           (at == text || !(isalnum((uint8_t)at[-1]) || at[-1] == '_')) && !isalnum((uint8_t)at[length]) &&
+           at[length] != '_';
 }
 
 static const char *find_word(const char *text, const char *from, const char *word) {
@@ -23,15 +24,16 @@ static const char *find_word(const char *text, const char *from, const char *wor
 
 bool looks_like_sql(const char *text) {
     static const char *const pairs[][2] = {
-        {"select", "from"}, {"insert", "into"}, {"replace", "into"}, {"update", "set"},    {"delete", "from"},
-        {"merge", "into"},  {"drop", "table"},  {"create", "table"}, {"alter", "table"},   {"truncate", "table"},
-        {"from", "where"},  {"order", "by"},    {"alter", "user"},   {"create", "user"},   {"drop", "database"},
-        {"create", "database"}};
+        {"select", "from"}, {"insert", "into"},    {"replace", "into"},  {"update", "set"},
+        {"delete", "from"}, {"merge", "into"},     {"drop", "table"},    {"create", "table"},
+        {"alter", "table"}, {"truncate", "table"}, {"from", "where"},    {"order", "by"},
+        {"alter", "user"},  {"create", "user"},    {"drop", "database"}, {"create", "database"}};
     for (size_t i = 0; text && i < COUNT_OF(pairs); i++)
         if (find_word(text, find_word(text, text, pairs[i][0]), pairs[i][1]))
             return true;
     const char *start = text ? text + strspn(text, " \n\t({" HOLE) : "";
-    return starts_with(start, "SELECT ") || starts_with(start, "CALL ") || starts_with(start, "EXEC ") || starts_with(start, "WHERE ");
+    return starts_with(start, "SELECT ") || starts_with(start, "CALL ") || starts_with(start, "EXEC ") ||
+           starts_with(start, "WHERE ");
 }
 
 /* There, a placeholder could stand. In place of a table's name none can, so that is not the same mistake. */
@@ -49,7 +51,8 @@ static bool expects_sql_value(const char *text) {
     if (open && strchr("(,", end[-1]) && !strchr(open, ')')) {
         for (end = open; end > text && isspace((uint8_t)end[-1]);)
             end--;
-        return (end - text >= 2 && is_word_at(text, end - 2, "in")) || (end - text >= 6 && is_word_at(text, end - 6, "values"));
+        return (end - text >= 2 && is_word_at(text, end - 2, "in")) ||
+               (end - text >= 6 && is_word_at(text, end - 6, "values"));
     }
     for (size_t i = 0; i < COUNT_OF(words); i++)
         if ((size_t)(end - text) >= strlen(words[i]) && is_word_at(text, end - strlen(words[i]), words[i]))
@@ -67,20 +70,28 @@ static bool has_letters(const char *text) {
 
 const Value *value_concat(const Value *left, const Value *right) {
     const char *before = text_or_hole(left), *after = text_or_hole(right);
-    bool exact = left->exact && right->exact && left->text && right->text && left->kind != VALUE_LIST && right->kind != VALUE_LIST;
+    bool exact = left->exact && right->exact && left->text && right->text && left->kind != VALUE_LIST &&
+                 right->kind != VALUE_LIST;
     unsigned place = right->all && *after == *HOLE && expects_sql_value(before) ? TAINT_SQL_VALUE : 0;
-    const Taint *taints = taints_union(has_letters(after) ? taints_marked(left->all, 0, TAINT_BUILT) : left->all,
-                                       has_letters(before) ? taints_marked(right->all, 0, TAINT_BUILT | place) : right->all);
-    const char *text = text_shorten(&engine.arena, JOIN(before, after + (*after == *HOLE && ends_with(before, HOLE)), ""));
+    const Taint *taints =
+        taints_union(has_letters(after) ? taints_marked(left->all, 0, TAINT_BUILT) : left->all,
+                     has_letters(before) ? taints_marked(right->all, 0, TAINT_BUILT | place) : right->all);
+    const char *text =
+        text_shorten(&engine.arena, JOIN(before, after + (*after == *HOLE && ends_with(before, HOLE)), ""));
     return VALUE(VALUE_TEXT, exact && !strchr(text, *HOLE), .text = text, .own = taints,
-                 .literal = !exact ? (Site){0} : left->literal.node ? left->literal : right->literal);
+                 .literal = !exact               ? (Site){0}
+                            : left->literal.node ? left->literal
+                                                 : right->literal);
 }
 
 static const Value *format_argument(const Value *arguments, const char *key) {
     if (arguments->kind != VALUE_LIST && arguments->kind != VALUE_RECORD && isdigit((uint8_t)*key))
         return arguments;
     const Value *item = value_item(arguments, key);
-    return item ? item : value_tainted(arguments->kind == VALUE_LIST ? arguments->own : taints_stepped(arguments->own, RELATION_MEMBER, key));
+    return item ? item
+                : value_tainted(arguments->kind == VALUE_LIST
+                                    ? arguments->own
+                                    : taints_stepped(arguments->own, RELATION_MEMBER, key));
 }
 
 /* Returns what follows the field, or NULL if there is none at `text`. */
@@ -110,8 +121,10 @@ static const char *read_field(const char *text, const char **key, bool *numeric)
 const Value *value_format(const Value *format, const Value *arguments, char opening) {
     if (!format->text || strchr(format->text, *HOLE) || !format->exact) {
         const char *text = text_or_hole(format), *field = strchr(text, opening);
-        const Value *start = field ? value_text(arena_text(&engine.arena, text, (size_t)(field - text))) : format;
-        const Value *whole = value_concat(value_concat(start, value_tainted(arguments->all)), value_text(field ? field : ""));
+        const Value *start =
+            field ? value_text(arena_text(&engine.arena, text, (size_t)(field - text))) : format;
+        const Value *whole =
+            value_concat(value_concat(start, value_tainted(arguments->all)), value_text(field ? field : ""));
         return value_with_taints(whole, format->all);
     }
     const Value *result = value_text("");

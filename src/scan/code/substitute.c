@@ -9,18 +9,22 @@ typedef struct Substitution {
 
 static const Value *resolve(const Substitution *substitution, const Origin *origin) {
     if (!origin->parent) {
-        const Value *value = origin->parameter < substitution->function->parameter_count ? substitution->bound[origin->parameter].value : NULL;
+        const Value *value = origin->parameter < substitution->function->parameter_count
+                                 ? substitution->bound[origin->parameter].value
+                                 : NULL;
         return value ? value : &unknown_value;
     }
     const Value *whole = resolve(substitution, origin->parent);
     if (!whole->all && !whole->name && !whole->count)
         return &unknown_value;
     if (origin->relation == RELATION_MEMBER)
-        return equal(origin->key, "*") ? value_element(whole) : member_of(whole, origin->key, substitution->at, false);
+        return equal(origin->key, "*") ? value_element(whole)
+                                       : member_of(whole, origin->key, substitution->at, false);
     const Taint *taints = taints_stepped(whole->all, origin->relation, origin->key);
     /* The method may be a source, now that the object is known. */
     if (origin->relation == RELATION_METHOD && whole->name) {
-        const char *name = JOIN(whole->name, ".", arena_text(&engine.arena, origin->key, strcspn(origin->key, " ")));
+        const char *name =
+            JOIN(whole->name, ".", arena_text(&engine.arena, origin->key, strcspn(origin->key, " ")));
         return give_name(value_tainted(taints), name, NULL, substitution->at);
     }
     return value_tainted(taints);
@@ -28,22 +32,25 @@ static const Value *resolve(const Substitution *substitution, const Origin *orig
 
 static const Step *way_through(const Substitution *substitution, const Step *outside, const Step *inside) {
     const char *name = substitution->function->name;
-    return steps_joined(step_after(outside, site_of(substitution->at), *name ? "is passed to " : "is passed to a function", name), inside);
+    return steps_joined(step_after(outside, site_of(substitution->at),
+                                   *name ? "is passed to " : "is passed to a function", name),
+                        inside);
 }
 
 static Taint compose(const Substitution *substitution, const Taint *outer, const Taint *inner) {
-    return (Taint){outer->origin, outer->clean | inner->clean, outer->flags | inner->flags, way_through(substitution, outer->way, inner->way)};
+    return (Taint){outer->origin, outer->clean | inner->clean, outer->flags | inner->flags,
+                   way_through(substitution, outer->way, inner->way)};
 }
 
 static const Taint *substitute_taints(const Taint *taints, const void *context) {
     const Substitution *substitution = context;
     const Taint *result = NULL;
-    FOR_TAINTS (taint, taints) {
+    FOR_TAINTS(taint, taints) {
         if (taint->origin->function != substitution->function)
             result = taints_add(result, *taint);
         else
-            FOR_TAINTS (given, resolve(substitution, taint->origin)->all)
-                result = taints_add(result, compose(substitution, given, taint));
+            FOR_TAINTS(given, resolve(substitution, taint->origin)->all)
+        result = taints_add(result, compose(substitution, given, taint));
     }
     return result;
 }
@@ -51,10 +58,12 @@ static const Taint *substitute_taints(const Taint *taints, const void *context) 
 static const Value *substitute(const Substitution *substitution, const Value *value) {
     const Taint *parameter = value_as_parameter(value);
     if (parameter && parameter->origin->function == substitution->function) {
-        Value given = *value_traced(resolve(substitution, parameter->origin), site_of(substitution->at), "comes back from ", substitution->function->name);
+        Value given = *value_traced(resolve(substitution, parameter->origin), site_of(substitution->at),
+                                    "comes back from ", substitution->function->name);
         /* The function may return something else that has no data of the caller's. */
         given.exact &= given.kind == VALUE_LIST || parameter->way->count <= 2;
-        given.kind = !given.exact && (given.kind == VALUE_WORD || given.kind == VALUE_NUMBER) ? VALUE_UNKNOWN : given.kind;
+        given.kind = !given.exact && (given.kind == VALUE_WORD || given.kind == VALUE_NUMBER) ? VALUE_UNKNOWN
+                                                                                              : given.kind;
         given.truthy = false;
         given.literal = given.literal.node ? given.literal : value->literal;
         given.class = given.class ? given.class : value->class;
@@ -97,21 +106,25 @@ static void continue_hit(const Substitution *substitution, const Hit *hit) {
         reach_sink(hit->sink, site, given, &inner);
         return;
     }
-    FOR_TAINTS (taint, given->kind == VALUE_RECORD && !hit->taint.flags ? given->own : given->all)
-        reach_with((Hit){hit->sink, site, *taint, hit->text, false, hit->needs_sql && !looks_like_sql(given->text)}, &inner);
+    FOR_TAINTS(taint, given->kind == VALUE_RECORD && !hit->taint.flags ? given->own : given->all)
+    reach_with(
+        (Hit){hit->sink, site, *taint, hit->text, false, hit->needs_sql && !looks_like_sql(given->text)},
+        &inner);
 }
 
 static const Value *changed_object(const Substitution *substitution, unsigned number) {
-    const Value *changed = substitution->function->changed[number], *object = substitution->bound[number].value;
+    const Value *changed = substitution->function->changed[number],
+                *object = substitution->bound[number].value;
     const Taint *added = NULL;
-    FOR_TAINTS (taint, changed->own)
-        if (taint->origin->function != substitution->function || taint->origin->parameter != number)
-            added = taints_add(added, *taint);
+    FOR_TAINTS(taint, changed->own)
+    if (taint->origin->function != substitution->function || taint->origin->parameter != number)
+        added = taints_add(added, *taint);
     object = value_with_taints(object, substitute_taints(added, substitution));
     for (unsigned i = 0; i < changed->count; i++) {
         const char *key = changed->items[i].key;
         const Value *before = key ? value_item(object, key) : NULL;
-        object = value_with_item(object, key, value_merge(substitute(substitution, changed->items[i].value), before));
+        object = value_with_item(object, key,
+                                 value_merge(substitute(substitution, changed->items[i].value), before));
     }
     return object;
 }
@@ -121,7 +134,8 @@ const Value *apply_summary(Function *function, Argument *bound, const Node *at) 
     FOR_EACH (const Hit, hit, &function->hits)
         continue_hit(substitution, hit);
     FOR_EACH (const Content, effect, &function->effects)
-        cell_write(effect->cell, value_merge(substitute(substitution, effect->value), cell_read(effect->cell)));
+        cell_write(effect->cell,
+                   value_merge(substitute(substitution, effect->value), cell_read(effect->cell)));
     Value result = *substitute(substitution, function->result);
     result.if_true = substitute_facts(substitution, function->if_true);
     result.if_false = substitute_facts(substitution, function->if_false);

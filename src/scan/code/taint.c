@@ -18,10 +18,14 @@ const Origin *origin_root(OriginKind kind, const char *key, Function *function, 
 const Origin *origin_step(const Origin *origin, Relation relation, const char *key) {
     if (origin->depth >= MAX_ORIGIN_DEPTH)
         return origin;
-    const char *slot_name = JOIN(relation == RELATION_MEMBER ? "." : relation == RELATION_METHOD ? "(" : " ", key, "");
+    const char *slot_name = JOIN(relation == RELATION_MEMBER   ? "."
+                                 : relation == RELATION_METHOD ? "("
+                                                               : " ",
+                                 key, "");
     void **slot = table_slot(&engine.arena, (Table *)&origin->children, slot_name);
     if (!*slot)
-        *slot = NEW(Origin, origin->kind, relation, origin, key, origin->function, origin->parameter, origin->depth + 1);
+        *slot = NEW(Origin, origin->kind, relation, origin, key, origin->function, origin->parameter,
+                    origin->depth + 1);
     return *slot;
 }
 
@@ -43,7 +47,9 @@ const Step *step_after(const Step *previous, Site site, const char *verb, const 
 }
 
 const Step *steps_joined(const Step *first, const Step *second) {
-    return second ? step_after(steps_joined(first, second->previous), second->site, second->verb, second->name) : first;
+    return second
+               ? step_after(steps_joined(first, second->previous), second->site, second->verb, second->name)
+               : first;
 }
 
 static bool is_within(const Origin *inner, const Origin *outer) {
@@ -59,8 +65,10 @@ static const Origin *root_of(const Origin *origin) {
 /* Of the two, what is worse. */
 static Taint blend(const Taint *kept, const Taint *other) {
     bool worse = (other->flags & ~kept->flags & ~(unsigned)TAINT_NORMALISED) || (kept->clean & ~other->clean);
-    unsigned flags = ((kept->flags | other->flags) & ~(unsigned)TAINT_NORMALISED) | (kept->flags & other->flags);
-    return (Taint){kept->origin == other->origin ? kept->origin : origin_step(root_of(kept->origin), RELATION_RESULT, "..."),
+    unsigned flags =
+        ((kept->flags | other->flags) & ~(unsigned)TAINT_NORMALISED) | (kept->flags & other->flags);
+    return (Taint){kept->origin == other->origin ? kept->origin
+                                                 : origin_step(root_of(kept->origin), RELATION_RESULT, "..."),
                    kept->clean & other->clean, flags, worse ? other->way : kept->way};
 }
 
@@ -78,58 +86,61 @@ const Taint *taints_add(const Taint *taints, Taint taint) {
     unsigned count = 0;
     if (taint.clean == ALL_RULES)
         return taints;
-    FOR_TAINTS (known, taints) {
+    FOR_TAINTS(known, taints) {
         Taint both = known->origin == taint.origin ? blend(known, &taint) : (Taint){0};
         if (both.origin)
-            return both.clean == known->clean && both.flags == known->flags ? taints : replaced(taints, known, both);
+            return both.clean == known->clean && both.flags == known->flags ? taints
+                                                                            : replaced(taints, known, both);
         weakest = known->origin->kind > weakest->origin->kind ? known : weakest;
         count++;
     }
     taint.next = taints;
     if (count < MAX_TAINTS)
         return arena_copy(&engine.arena, &taint, sizeof taint);
-    FOR_TAINTS (known, taints)
-        kin = root_of(known->origin) == root_of(taint.origin) ? known : kin;
+    FOR_TAINTS(known, taints)
+    kin = root_of(known->origin) == root_of(taint.origin) ? known : kin;
     if (kin)
         return replaced(taints, kin, blend(kin, &taint));
-    FOR_TAINTS (known, taints)
-        FOR_TAINTS (other, known->next)
-            if (root_of(known->origin) == root_of(other->origin)) {
-                Taint both = blend(known, other);
-                const Taint *fewer = NULL;
-                FOR_TAINTS (each, taints)
-                    fewer = each == other ? fewer : taints_add(fewer, each == known ? both : *each);
-                return taints_add(fewer, taint);
-            }
+    FOR_TAINTS(known, taints)
+    FOR_TAINTS(other, known->next)
+    if (root_of(known->origin) == root_of(other->origin)) {
+        Taint both = blend(known, other);
+        const Taint *fewer = NULL;
+        FOR_TAINTS(each, taints)
+        fewer = each == other ? fewer : taints_add(fewer, each == known ? both : *each);
+        return taints_add(fewer, taint);
+    }
     return weakest && taint.origin->kind < weakest->origin->kind ? replaced(taints, weakest, taint) : taints;
 }
 
 const Taint *taints_union(const Taint *first, const Taint *second) {
     if (!first || first == second)
         return second;
-    FOR_TAINTS (taint, second)
-        first = taints_add(first, *taint);
+    FOR_TAINTS(taint, second)
+    first = taints_add(first, *taint);
     return first;
 }
 
 const Taint *taints_stepped(const Taint *taints, Relation relation, const char *key) {
     const Taint *result = NULL;
-    FOR_TAINTS (taint, taints)
-        result = taints_add(result, (Taint){origin_step(taint->origin, relation, key), taint->clean, taint->flags, taint->way});
+    FOR_TAINTS(taint, taints)
+    result = taints_add(
+        result, (Taint){origin_step(taint->origin, relation, key), taint->clean, taint->flags, taint->way});
     return result;
 }
 
 const Taint *taints_marked(const Taint *taints, RuleSet clean, unsigned flags) {
     const Taint *result = NULL;
-    FOR_TAINTS (taint, taints)
-        result = taints_add(result, (Taint){taint->origin, taint->clean | clean, taint->flags | flags, taint->way});
+    FOR_TAINTS(taint, taints)
+    result =
+        taints_add(result, (Taint){taint->origin, taint->clean | clean, taint->flags | flags, taint->way});
     return result;
 }
 
 bool taints_are_foreign(const Taint *taints) {
-    FOR_TAINTS (taint, taints)
-        if (taint->origin->kind <= ORIGIN_INPUT)
-            return true;
+    FOR_TAINTS(taint, taints)
+    if (taint->origin->kind <= ORIGIN_INPUT)
+        return true;
     return false;
 }
 
@@ -144,8 +155,9 @@ const Value *value_cleaned(const Value *value, RuleSet clean) {
 static const Taint *trace_taints(const Taint *taints, const void *context) {
     const Step *step = context;
     const Taint *result = NULL;
-    FOR_TAINTS (taint, taints)
-        result = NEW(Taint, taint->origin, taint->clean, taint->flags, step_after(taint->way, step->site, step->verb, step->name), result);
+    FOR_TAINTS(taint, taints)
+    result = NEW(Taint, taint->origin, taint->clean, taint->flags,
+                 step_after(taint->way, step->site, step->verb, step->name), result);
     return result;
 }
 
@@ -155,8 +167,8 @@ const Value *value_traced(const Value *value, Site site, const char *verb, const
 
 static const Taint *drop_parameters(const Taint *taints, const void *context) {
     const Taint *result = NULL;
-    FOR_TAINTS (taint, taints)
-        result = taint->origin->function ? result : taints_add(result, *taint);
+    FOR_TAINTS(taint, taints)
+    result = taint->origin->function ? result : taints_add(result, *taint);
     return result;
 }
 
@@ -166,7 +178,8 @@ const Value *value_without_parameters(const Value *value) {
 
 const Taint *value_as_parameter(const Value *value) {
     const Taint *taint = value->own;
-    if (!taint || taint->next || taint->clean || taint->flags || !taint->origin->function || value->count || value->text)
+    if (!taint || taint->next || taint->clean || taint->flags || !taint->origin->function || value->count ||
+        value->text)
         return NULL;
     for (const Origin *origin = taint->origin; origin->parent; origin = origin->parent)
         if (origin->relation != RELATION_MEMBER || origin->depth >= MAX_ORIGIN_DEPTH)
@@ -176,8 +189,8 @@ const Taint *value_as_parameter(const Value *value) {
 
 const Fact *facts_about(const Value *value, RuleSet clean) {
     const Fact *facts = NULL;
-    FOR_TAINTS (taint, value->all)
-        facts = NEW(Fact, taint->origin, clean, facts);
+    FOR_TAINTS(taint, value->all)
+    facts = NEW(Fact, taint->origin, clean, facts);
     return facts;
 }
 
@@ -208,14 +221,15 @@ const Fact *facts_common(const Fact *first, const Fact *second) {
 
 static const Taint *settle_taints(const Taint *taints, const void *facts) {
     const Taint *result = NULL;
-    FOR_TAINTS (taint, taints)
-        result = taints_add(result, (Taint){taint->origin, taint->clean | known_clean(facts, taint->origin), taint->flags, taint->way});
+    FOR_TAINTS(taint, taints)
+    result = taints_add(result, (Taint){taint->origin, taint->clean | known_clean(facts, taint->origin),
+                                        taint->flags, taint->way});
     return result;
 }
 
 const Value *value_settled(const Value *value, const Fact *facts) {
-    FOR_TAINTS (taint, facts ? value->all : NULL)
-        if (known_clean(facts, taint->origin) & ~taint->clean)
-            return value_map(value, settle_taints, facts);
+    FOR_TAINTS(taint, facts ? value->all : NULL)
+    if (known_clean(facts, taint->origin) & ~taint->clean)
+        return value_map(value, settle_taints, facts);
     return value;
 }

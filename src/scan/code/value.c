@@ -53,7 +53,8 @@ static Item *copy_items(const Value *value, unsigned room) {
     return value->count ? memcpy(items, value->items, value->count * sizeof(Item)) : items;
 }
 
-const Value *value_map(const Value *value, const Taint *(*change)(const Taint *taints, const void *context), const void *context) {
+const Value *value_map(const Value *value, const Taint *(*change)(const Taint *taints, const void *context),
+                       const void *context) {
     if (!value->all)
         return value;
     Value copy = *value;
@@ -82,7 +83,9 @@ bool is_number(const Value *value, int64_t *number) {
 
 int value_truth(const Value *value) {
     if (value->exact && value->text)
-        return *value->text && (value->kind == VALUE_TEXT || (!equal(value->text, "0") && !equal(value->text, "false") && !is_null(value)));
+        return *value->text &&
+               (value->kind == VALUE_TEXT ||
+                (!equal(value->text, "0") && !equal(value->text, "false") && !is_null(value)));
     return value->truthy ? 1 : -1;
 }
 
@@ -104,15 +107,19 @@ const Value *value_item(const Value *container, const char *key) {
 }
 
 static const Value *flattened(const Value *value) {
-    return !value->count ? value : VALUE(value->kind, .name = value->name, .own = value->all, .function = value->function, .class = value->class);
+    return !value->count ? value
+                         : VALUE(value->kind, .name = value->name, .own = value->all,
+                                 .function = value->function, .class = value->class);
 }
 
 const Value *value_with_item(const Value *container, const char *key, const Value *item) {
     int index = key ? find_item(container, key) : -1;
     int64_t number;
-    bool is_list = container->kind == VALUE_LIST, has_place = key ? !is_list || !read_number(key, &number) : is_list && container->exact;
+    bool is_list = container->kind == VALUE_LIST,
+         has_place = key ? !is_list || !read_number(key, &number) : is_list && container->exact;
     Value copy = *container;
-    if (index < 0 && (!has_place || container->weight >= MAX_WEIGHT || (is_list && container->count >= MAX_LIST_ITEMS))) {
+    if (index < 0 &&
+        (!has_place || container->weight >= MAX_WEIGHT || (is_list && container->count >= MAX_LIST_ITEMS))) {
         copy.exact = false;
         copy.own = taints_union(copy.own, item->all);
         /* For a list that is joined later. */
@@ -121,15 +128,19 @@ const Value *value_with_item(const Value *container, const char *key, const Valu
     }
     Item *items = copy_items(container, 1);
     index = index < 0 ? copy.count++ : index;
-    items[index] = (Item){items[index].value ? items[index].key : key, container->weight + item->weight < MAX_WEIGHT ? item : flattened(item)};
+    items[index] = (Item){items[index].value ? items[index].key : key,
+                          container->weight + item->weight < MAX_WEIGHT ? item : flattened(item)};
     copy.items = items;
     if (copy.kind <= VALUE_WORD)
-        copy = (Value){VALUE_RECORD, .count = copy.count, .name = copy.name, .own = copy.own, .items = items, .class = copy.class};
+        copy = (Value){VALUE_RECORD,    .count = copy.count, .name = copy.name,
+                       .own = copy.own, .items = items,      .class = copy.class};
     return value_of(copy);
 }
 
 const Value *value_without_item(const Value *list, const Value *key) {
-    int index = key->exact && key->text && (key->kind == VALUE_NUMBER || list->kind != VALUE_LIST) ? find_item(list, key->text) : -1;
+    int index = key->exact && key->text && (key->kind == VALUE_NUMBER || list->kind != VALUE_LIST)
+                    ? find_item(list, key->text)
+                    : -1;
     if (index < 0)
         return list->kind == VALUE_LIST ? flattened(list) : list;
     Value copy = *list;
@@ -140,11 +151,12 @@ const Value *value_without_item(const Value *list, const Value *key) {
 }
 
 const Value *value_element(const Value *container) {
-    const Value *element = container->count && (container->exact || container->kind != VALUE_LIST) && !container->own
-                               ? NULL
-                               : VALUE(.name = container->name ? JOIN(container->name, "", "") : NULL,
-                                       .text = container->kind == VALUE_LIST ? container->text : NULL,
-                                       .own = taints_stepped(container->own, RELATION_MEMBER, "*"));
+    const Value *element =
+        container->count && (container->exact || container->kind != VALUE_LIST) && !container->own
+            ? NULL
+            : VALUE(.name = container->name ? JOIN(container->name, "", "") : NULL,
+                    .text = container->kind == VALUE_LIST ? container->text : NULL,
+                    .own = taints_stepped(container->own, RELATION_MEMBER, "*"));
     for (unsigned i = 0; i < container->count; i++)
         element = value_merge(element, container->items[i].value);
     if (!element->exact)
@@ -167,27 +179,38 @@ static void merge_items(Value *merged, const Value *first, const Value *second) 
     merged->items = items;
     merged->count = by_place ? (uint16_t)shared : first->count;
     for (unsigned i = 0; i < first->count; i++) {
-        const Value *other = !by_place ? value_item(second, items[i].key) : i < shared ? second->items[i].value : NULL;
+        const Value *other = !by_place    ? value_item(second, items[i].key)
+                             : i < shared ? second->items[i].value
+                                          : NULL;
         if (by_place && !other)
             merged->own = taints_union(merged->own, items[i].value->all);
         else
-            items[i].value = value_merge(items[i].value, other ? other : value_tainted(taints_stepped(second->own, RELATION_MEMBER, items[i].key)));
+            items[i].value = value_merge(
+                items[i].value,
+                other ? other : value_tainted(taints_stepped(second->own, RELATION_MEMBER, items[i].key)));
     }
     uint32_t weight = first->weight;
-    for (const Item *item = second->items + (by_place ? shared : 0); second->count && item < second->items + second->count; item++) {
+    for (const Item *item = second->items + (by_place ? shared : 0);
+         second->count && item < second->items + second->count; item++) {
         if (!by_place && value_item(first, item->key))
             continue;
         if (by_place || (weight += item->value->weight + 1) > MAX_WEIGHT)
             merged->own = taints_union(merged->own, item->value->all);
         else
-            items[merged->count++] = (Item){item->key, value_merge(item->value, value_tainted(taints_stepped(first->own, RELATION_MEMBER, item->key)))};
+            items[merged->count++] =
+                (Item){item->key,
+                       value_merge(item->value,
+                                   value_tainted(taints_stepped(first->own, RELATION_MEMBER, item->key)))};
     }
 }
 
 /* A value that cannot be true leaves what the other's being true proves. */
 static const Fact *merge_facts(const Value *first, const Value *second, int truth) {
-    const Fact *one = truth ? first->if_true : first->if_false, *other = truth ? second->if_true : second->if_false;
-    return value_truth(first) == !truth ? other : value_truth(second) == !truth ? one : facts_common(one, other);
+    const Fact *one = truth ? first->if_true : first->if_false,
+               *other = truth ? second->if_true : second->if_false;
+    return value_truth(first) == !truth    ? other
+           : value_truth(second) == !truth ? one
+                                           : facts_common(one, other);
 }
 
 const Value *value_merge(const Value *first, const Value *second) {
@@ -198,7 +221,8 @@ const Value *value_merge(const Value *first, const Value *second) {
     bool same_kind = first->kind == second->kind;
     Value merged = {.kind = same_kind || is_null(second) ? first->kind : VALUE_UNKNOWN,
                     .truthy = value_truth(first) == 1 && value_truth(second) == 1,
-                    .name = first->name && (!second->name || *first->name != '?') ? first->name : second->name,
+                    .name =
+                        first->name && (!second->name || *first->name != '?') ? first->name : second->name,
                     .path = first->path ? first->path : second->path,
                     .literal = first->literal.node ? first->literal : second->literal,
                     .own = taints_union(first->own, second->own),
@@ -206,13 +230,16 @@ const Value *value_merge(const Value *first, const Value *second) {
                     .class = first->class ? first->class : second->class,
                     .if_true = merge_facts(first, second, 1),
                     .if_false = merge_facts(first, second, 0)};
-    merged.exact = first->exact && second->exact && same_kind &&
-                   (first->kind == VALUE_LIST ? first->count == second->count : equal(first->text, second->text));
+    merged.exact =
+        first->exact && second->exact && same_kind &&
+        (first->kind == VALUE_LIST ? first->count == second->count : equal(first->text, second->text));
     bool is_scalar = merged.kind == VALUE_NUMBER || merged.kind == VALUE_WORD;
     merged.kind = is_scalar && !merged.exact ? VALUE_UNKNOWN : merged.kind;
-    merged.text = merged.exact ? first->text
-                               : more_telling(first->kind == VALUE_WORD || first->kind == VALUE_NUMBER ? NULL : first->text,
-                                              second->kind == VALUE_WORD || second->kind == VALUE_NUMBER ? NULL : second->text);
+    merged.text =
+        merged.exact
+            ? first->text
+            : more_telling(first->kind == VALUE_WORD || first->kind == VALUE_NUMBER ? NULL : first->text,
+                           second->kind == VALUE_WORD || second->kind == VALUE_NUMBER ? NULL : second->text);
     if (is_null(second)) {
         merged.items = first->items;
         merged.count = first->count;

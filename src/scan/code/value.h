@@ -1,4 +1,5 @@
-/* What the engine knows about a value. Values never change: each operation makes a new one, in the engine's arena. */
+/* What the engine knows about a value. Values never change: each operation makes a new one, in the engine's
+ * arena. */
 #pragma once
 
 #include "scan/code/program.h"
@@ -15,8 +16,9 @@ typedef struct Site {
 
 typedef enum Relation { RELATION_ROOT, RELATION_MEMBER, RELATION_METHOD, RELATION_RESULT } Relation;
 
-/* A source or a parameter, or something taken from one: request.args["id"].strip() is three steps from the root.
- * The same steps give the same pointer, so a check of one expression holds for its repetitions and no others. */
+/* A source or a parameter, or something taken from one: request.args["id"].strip() is three steps from the
+ * root. The same steps give the same pointer, so a check of one expression holds for its repetitions and no
+ * others. */
 typedef struct Origin {
     OriginKind kind;
     Relation relation;
@@ -53,7 +55,17 @@ typedef struct Fact {
     const struct Fact *next;
 } Fact;
 
-typedef enum ValueKind { VALUE_UNKNOWN, VALUE_TEXT, VALUE_NUMBER, VALUE_WORD, VALUE_LIST, VALUE_RECORD, VALUE_FUNCTION, VALUE_CLASS, VALUE_MODULE } ValueKind;
+typedef enum ValueKind {
+    VALUE_UNKNOWN,
+    VALUE_TEXT,
+    VALUE_NUMBER,
+    VALUE_WORD,
+    VALUE_LIST,
+    VALUE_RECORD,
+    VALUE_FUNCTION,
+    VALUE_CLASS,
+    VALUE_MODULE
+} ValueKind;
 
 typedef struct Item {
     const char *key; /* NULL in a list */
@@ -92,7 +104,8 @@ const Value *value_named(const Value *value, const char *name);
 const Value *value_tainted(const Taint *taints);
 const Value *value_with_taints(const Value *value, const Taint *more);
 /* Rebuilds it, items too, with what `change` makes of each list of taints. */
-const Value *value_map(const Value *value, const Taint *(*change)(const Taint *taints, const void *context), const void *context);
+const Value *value_map(const Value *value, const Taint *(*change)(const Taint *taints, const void *context),
+                       const void *context);
 bool is_null(const Value *value);
 bool is_number(const Value *value, int64_t *number);
 /* 1, 0, or -1 if it is not known. */
@@ -133,6 +146,7 @@ const Value *value_settled(const Value *value, const Fact *facts);
 /* strings.c */
 const Value *value_text(const char *text);
 const Value *value_concat(const Value *left, const Value *right);
-/* Understands %s and %(name)s, or {}, {0} and {name}, as `opening` says. The arguments are a list, a record or a single value. */
+/* Understands %s and %(name)s, or {}, {0} and {name}, as `opening` says. The arguments are a list, a record
+ * or a single value. */
 const Value *value_format(const Value *format, const Value *arguments, char opening);
 bool looks_like_sql(const char *text);
