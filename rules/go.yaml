@@ -96,10 +96,16 @@ sinks:
     bad: ["session, _ := client.NewSession(); session.Run(\"ls \" + data)"]
     good: ["session, _ := client.NewSession(); session.Run(\"ls\")"]
 
-  - names: "otto.New.{Run,Eval} goja.New.RunString lua.NewState.DoString interp.New.Eval template.New*.Parse"
+  - names: "otto.New.{Run,Eval} goja.New.RunString lua.NewState.DoString interp.New.Eval"
     rule: code-injection
     argument: 0
-    bad: ["goja.New().RunString(data)", "template.New(\"a\").Parse(\"<p>\" + data)"]
+    bad: ["goja.New().RunString(data)"]
+    good: ["goja.New().RunString(\"1\")"]
+  - names: template.New*.Parse
+    rule: code-injection
+    argument: 0
+    unless: {0: <trusted>}
+    bad: ["template.New(\"a\").Parse(\"<p>\" + data)"]
     good: ["template.New(\"a\").Parse(\"{{.}}\")"]
 
   - names: gob.NewDecoder.Decode

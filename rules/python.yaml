@@ -30,8 +30,8 @@ sources:
     good: ["class A:\n    def load(self):\n        open(self.path)\n"]
   # The parameters of routes, of Django's views and of tools that a model calls.
   - names: >
-      @*.{route,get,post,put,patch,delete,api_route,websocket,expose,tool} @{route,get,post} @*{Query,Body,Form,Header,Cookie}
-      @fastapi.{Path,File} function(request).* method(request).{get,post,put,patch,delete}
+      @*.{route,get,post,put,patch,delete,api_route,websocket,expose,tool} @{route,get,post} 
+      @{,fastapi.}{Query,Body,Form,Header,Cookie} @fastapi.{Path,File} function(request).* method(request).{get,post,put,patch,delete}
     bad: ["@app.get('/{name}')\ndef read(name: str):\n    open(name)\n", "def view(request, name):\n    open(name)\n"]
     good:
       - "@app.get('/{n}')\ndef read(n: int, user=fastapi.Depends(who)):\n    open(n + user)\n"
@@ -51,8 +51,8 @@ sources:
 
 sinks:
   - names: >
-      *{cur,conn,db,database,session,engine,sql,psycopg,oracle,odbc,pool,.cr,?c}*.{execute, executemany, executescript, execute_sql,
-      exec_driver_sql}
+      *{?cur,cursor,conn,db,database,session,engine,sql,psycopg,oracle,odbc,pool,.cr}*.{execute, executemany, executescript, execute_sql,
+      exec_driver_sql} ?c.execute
       {sqlalchemy,sqlalchemy.sql,sqlalchemy.sql.expression,sqlmodel,?db,*SQLAlchemy}.{text,literal_column}
       *.objects*.raw django.db.models*.RawSQL pandas.{read_sql,read_sql_query} psycopg*.SQL peewee.SQL
       {asyncpg,?conn,?pool}*.{fetch,fetchrow,fetchval} duckdb*.{sql,query} *spark*.sql
@@ -237,7 +237,8 @@ sanitisers:
       int float bool len abs round hash id ord type isinstance uuid.UUID decimal.Decimal ipaddress.{ip_address,ip_network,IPv4Address}
       datetime.* hashlib.* *.{hexdigest,hex,isoformat,strftime,pk} generate_password_hash
       type.{int,float,bool,uuid.UUID,datetime.date,datetime.datetime} type.*.{Request,HttpRequest,Response,Session}
-      @*{Depends,Security} handler.{request,response,db,session,user,current_user} ?request.{method,user,session,app,state}
+      @*{Depends,Security} @*{mock,pytest}.* function(request).test*
+      handler.{request,response,db,session,user,current_user} ?request.{method,user,session,app,state}
     bad: [os.system(str(data))]
     good: [os.system("sleep " + str(int(data))), open(hashlib.sha256(data).hexdigest())]
   - names: "?request.*.get"

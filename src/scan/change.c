@@ -9,7 +9,8 @@
 #define MAX_WAVES 6
 
 typedef struct Change {
-    const Program *before, *after;
+    Program *before, *after;
+    Table leading; /* the files that the leads so far are in */
     Arena *arena;
     List *old_scans, *new_scans;
     Table scanned;
@@ -92,6 +93,9 @@ static bool may_use(const char *path, const char *text, const Lead *lead) {
 }
 
 static int add_users(Change *change, const List *leads) {
+    FOR_EACH (const Lead, lead, leads)
+        *table_slot(change->arena, &change->leading, lead->path) = change;
+    change->before->open = change->after->open = arena_copy(change->arena, &change->leading, sizeof(Table));
     if (!change->code_files.count &&
         tree_walk(change->after->tree, "", is_code, NULL, &change->code_files) < 0)
         return -1;
@@ -122,10 +126,9 @@ static int scan_wave(const Checks *checks, Change *change, uint32_t first, List 
     return 0;
 }
 
-int scan_change(const Checks *checks, const Program *before, const Program *after, List *old_scans,
-                List *new_scans) {
+int scan_change(const Checks *checks, Program *before, Program *after, List *old_scans, List *new_scans) {
     static Arena arena;
-    Change change = {before, after, &arena, old_scans, new_scans};
+    Change change = {before, after, {0}, &arena, old_scans, new_scans};
     int result = 0;
     FOR_EACH (const Override, override, &before->tree->overrides)
         add_file(&change, override->path);

@@ -20,7 +20,7 @@ typedef struct FileScan {
 } FileScan;
 
 typedef struct Checks {
-    const Rules *rules;
+    const ScanRules *rules;
     const Advisories *advisories; /* may be NULL */
     unsigned threads;
 } Checks;

@@ -20,7 +20,7 @@ EMBED_RULES(java);
 EMBED_RULES(go);
 
 typedef struct RuleFile {
-    Rules *rules;
+    ScanRules *rules;
     yaml_parser_t parser;
     yaml_event_t event;
     size_t line;
@@ -105,7 +105,7 @@ static int read_texts(RuleFile *file, const json_t *value, const char *key, List
     return 0;
 }
 
-static const ScanRule *find_rule(const Rules *rules, const char *id) {
+static const ScanRule *find_rule(const ScanRules *rules, const char *id) {
     FOR_EACH (const ScanRule, rule, &rules->rules)
         if (equal(rule->id, id))
             return rule;
@@ -114,7 +114,7 @@ static const ScanRule *find_rule(const Rules *rules, const char *id) {
 }
 
 static int add_rule(RuleFile *file, json_t *item) {
-    Rules *rules = file->rules;
+    ScanRules *rules = file->rules;
     ScanRule *rule = ARENA_NEW(&rules->arena, ScanRule, .bit = UINT64_C(1) << rules->rules.count % 64);
     json_t *severities = json_object_get(item, "severity"), *level;
     const char *cause;
@@ -286,7 +286,7 @@ static int read_document(RuleFile *file) {
     return -1;
 }
 
-static int add_text(Rules *rules, const char *name, const char *text) {
+static int add_text(ScanRules *rules, const char *name, const char *text) {
     CLEANUP(rule_file_free) RuleFile file = {rules};
     if (!yaml_parser_initialize(&file.parser))
         return fail("out of memory");
@@ -294,25 +294,25 @@ static int add_text(Rules *rules, const char *name, const char *text) {
     return read_document(&file) < 0 ? fail_context("%s:%zu", name, file.line) : 0;
 }
 
-int rules_add_file(Rules *rules, const char *name, const Buffer *content) {
+int rules_add_file(ScanRules *rules, const char *name, const Buffer *content) {
     AUTO_SOURCE Source source = {0};
     source_decode(&source, name, content);
     return add_text(rules, name, buffer_text(&source.text));
 }
 
-Rules *rules_new(void) {
+ScanRules *scan_rules_new(void) {
     const char *const files[][2] = {{"common", common_rules}, {"credentials", credentials_rules},
                                     {"python", python_rules}, {"javascript", javascript_rules},
                                     {"java", java_rules},     {"go", go_rules}};
-    Rules *rules = allocate(sizeof *rules);
+    ScanRules *rules = allocate(sizeof *rules);
     rules->credentials = credential_rules_new();
     for (size_t i = 0; i < COUNT_OF(files); i++)
         if (add_text(rules, files[i][0], files[i][1]) < 0)
-            return rules_free(rules), NULL;
+            return scan_rules_free(rules), NULL;
     return rules;
 }
 
-void rules_free(Rules *rules) {
+void scan_rules_free(ScanRules *rules) {
     credential_rules_free(rules->credentials);
     arena_free(&rules->arena);
     free(rules);

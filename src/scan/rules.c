@@ -12,7 +12,11 @@ static const char *last_name(const char *name) {
     return dot ? dot + 1 : name;
 }
 
-static int add_pattern(Rules *rules, Language language, const char *text, const RuleEntry *entry) {
+bool is_loose(const Pattern *pattern) {
+    return strchr(last_name(pattern->text), '*');
+}
+
+static int add_pattern(ScanRules *rules, Language language, const char *text, const RuleEntry *entry) {
     Arena *arena = &rules->arena;
     const char *open = strchr(text, '{'), *close = open ? open + 1 + strcspn(open + 1, "{}") : NULL;
     if (!*text || strlen(text) > PATTERN_MAX_LENGTH || (open ? *close != '}' : strchr(text, '}') != NULL))
@@ -21,7 +25,11 @@ static int add_pattern(Rules *rules, Language language, const char *text, const 
         return fail("the names stand for too many");
     if (!open) {
         const Pattern *pattern = ARENA_NEW(arena, Pattern, text, entry, !strchr(text, '*'));
-        if (strchr(last_name(text), '*'))
+        if (entry->role == ROLE_SOURCE && entry->kind == ORIGIN_REQUEST && last_name(text) > text &&
+            !starts_with(text, "?self"))
+            *table_slot(arena, &rules->holders[language],
+                        arena_text(arena, text, (size_t)(last_name(text) - text) - 1)) = rules;
+        if (is_loose(pattern))
             list_add(arena, &rules->loose[language][entry->role], pattern);
         else
             table_add(arena, &rules->by_last_name[language], last_name(text), pattern);
@@ -36,7 +44,7 @@ static int add_pattern(Rules *rules, Language language, const char *text, const 
     return 0;
 }
 
-int rules_add_names(Rules *rules, Language language, const char *text, const RuleEntry *entry) {
+int rules_add_names(ScanRules *rules, Language language, const char *text, const RuleEntry *entry) {
     while (*(text += strspn(text, " \n"))) {
         size_t length = 0;
         for (bool open = false; text[length] && (open || !strchr(" \n", text[length])); length++)
@@ -69,7 +77,8 @@ bool pattern_matches(const char *pattern, const char *text) {
     return !pattern[strspn(pattern, "*")];
 }
 
-Matches rules_match(const Rules *rules, Language language, Role role, const char *name, const char *other) {
+Matches rules_match(const ScanRules *rules, Language language, Role role, const char *name,
+                    const char *other) {
     return (Matches){table_list(&rules->by_last_name[language], last_name(name)),
                      &rules->loose[language][role], role, name, other};
 }

@@ -39,7 +39,13 @@ typedef enum Role {
 } Role;
 
 /* The values of "kind", in the order of rule_file.c's names. */
-typedef enum OriginKind { ORIGIN_REQUEST, ORIGIN_INPUT, ORIGIN_ENVIRONMENT, ORIGIN_PARAMETER } OriginKind;
+typedef enum OriginKind {
+    ORIGIN_REQUEST,
+    ORIGIN_INPUT,
+    ORIGIN_ENVIRONMENT,
+    ORIGIN_PARAMETER,
+    ORIGIN_UNOPENED, /* no data, but a file that has not been read yet, and may give some */
+} OriginKind;
 typedef enum SinkKind { SINK_ANY, SINK_SQL, SINK_ARGUMENTS } SinkKind;
 typedef enum CheckKind { CHECK_TRUE, CHECK_FALSE, CHECK_THROWS } CheckKind;
 typedef enum ModelKind {
@@ -91,24 +97,28 @@ typedef struct Exemption {
     const char *rule, *path;
 } Exemption;
 
-typedef struct Rules {
+typedef struct ScanRules {
     Arena arena;
     List rules, exemptions;
     Table by_last_name[LANGUAGE_COUNT];
     List loose[LANGUAGE_COUNT][ROLE_COUNT]; /* patterns with a * in their last name */
+    Table holders[LANGUAGE_COUNT];          /* the names that have a source as a member */
     CredentialRules *credentials;
-} Rules;
+} ScanRules;
 
 /* With all of rules/. */
-Rules *rules_new(void);
-void rules_free(Rules *rules);
+ScanRules *scan_rules_new(void);
+void scan_rules_free(ScanRules *rules);
 /* A failure names the file and the line. */
-int rules_add_file(Rules *rules, const char *name, const Buffer *content);
+int rules_add_file(ScanRules *rules, const char *name, const Buffer *content);
 /* Spaces separate them, and "a.{b, c}" stands for both. */
-int rules_add_names(Rules *rules, Language language, const char *text, const RuleEntry *entry);
+int rules_add_names(ScanRules *rules, Language language, const char *text, const RuleEntry *entry);
 
 /* A * matches anything, and makes the pattern ignore case. */
 bool pattern_matches(const char *pattern, const char *text);
+
+/* Whether it has a * in its last name. */
+bool is_loose(const Pattern *pattern);
 
 typedef struct Matches {
     const List *named, *loose;
@@ -118,6 +128,7 @@ typedef struct Matches {
 } Matches;
 
 /* `other` may be NULL, and else ends in the same last name. */
-Matches rules_match(const Rules *rules, Language language, Role role, const char *name, const char *other);
+Matches rules_match(const ScanRules *rules, Language language, Role role, const char *name,
+                    const char *other);
 /* NULL after the last. */
 const Pattern *matches_next(Matches *matches);

@@ -5,8 +5,8 @@
 #include "base/text.h"
 #include "scan/report.h"
 
-Rules *scan_load_rules(const ScanOrder *order) {
-    Rules *rules = rules_new();
+ScanRules *scan_load_rules(const ScanOrder *order) {
+    ScanRules *rules = scan_rules_new();
     for (Reader files = order->rules; rules && files.left && !files.failed;) {
         AUTO_BUFFER Buffer content = {0};
         const char *name = get_string(&files);
@@ -18,7 +18,7 @@ Rules *scan_load_rules(const ScanOrder *order) {
     return rules;
 }
 
-static int add_repository_rules(Rules *rules, const Tree *tree) {
+static int add_repository_rules(ScanRules *rules, const Tree *tree) {
     AUTO_STRINGS Strings names = {0};
     if (tree_list(tree, REPOSITORY_RULES, &names) < 0)
         return -1;
@@ -148,8 +148,8 @@ static int scan_paths(const Checks *checks, const Program *program, Strings *pat
 
 json_t *scan_subject(const ScanOrder *order, Subject *subject, int advisories, unsigned threads) {
     static Shelf shelf = {PTHREAD_MUTEX_INITIALIZER};
-    const Program before = {&subject->before, &shelf}, after = {&subject->after, &shelf};
-    Rules *rules = scan_load_rules(order);
+    Program before = {&subject->before, &shelf}, after = {&subject->after, &shelf};
+    ScanRules *rules = scan_load_rules(order);
     Checks checks = {rules, NULL, threads};
     List old_scans = {0}, scans = {0};
     if (!rules || (order->suppressions && add_repository_rules(rules, &subject->before) < 0) ||

@@ -8,16 +8,15 @@
 #define REPOSITORY_RULES ".cordon/rules"
 
 /* The built-in ones and the order's. */
-Rules *scan_load_rules(const ScanOrder *order);
+ScanRules *scan_load_rules(const ScanOrder *order);
 /* Returns the report. `advisories` is the database or a folder of records, or -1. */
 json_t *scan_subject(const ScanOrder *order, Subject *subject, int advisories, unsigned threads);
 
 /* change.c. Both lists get the scans of the changed files, and of those that the change can affect. */
-int scan_change(const Checks *checks, const Program *before, const Program *after, List *old_scans,
-                List *new_scans);
+int scan_change(const Checks *checks, Program *before, Program *after, List *old_scans, List *new_scans);
 /* Removes from `findings` as many of each as `old` has. */
 void subtract_findings(json_t *findings, const json_t *old);
 
 /* suppress.c. Moves what is suppressed from `findings` to `suppressed`. */
-void suppress_findings(const Subject *subject, const Rules *rules, bool by_comments, json_t *findings,
+void suppress_findings(const Subject *subject, const ScanRules *rules, bool by_comments, json_t *findings,
                        json_t *suppressed);

@@ -67,7 +67,7 @@ static bool is_marked(const Versions *versions, const json_t *finding, bool is_c
            count_copies(&versions->new, start, length) <= count_copies(&versions->old, start, length);
 }
 
-static bool is_exempt(const Rules *rules, const json_t *finding) {
+static bool is_exempt(const ScanRules *rules, const json_t *finding) {
     FOR_EACH (const Exemption, exemption, &rules->exemptions)
         if (pattern_matches(exemption->rule, json_get_text(finding, "rule")) &&
             glob_matches(exemption->path, json_get_text(finding, "path")))
@@ -75,7 +75,7 @@ static bool is_exempt(const Rules *rules, const json_t *finding) {
     return false;
 }
 
-void suppress_findings(const Subject *subject, const Rules *rules, bool by_comments, json_t *findings,
+void suppress_findings(const Subject *subject, const ScanRules *rules, bool by_comments, json_t *findings,
                        json_t *suppressed) {
     CLEANUP(versions_free) Versions versions = {0};
     AUTO_JSON json_t *left = json_array();

@@ -4,6 +4,8 @@
 #include "scan/code/engine.h"
 
 #define MAX_ROUNDS 3
+/* Each reaches one file further. */
+#define MAX_STARTS 10
 #define FIRST_FUEL 2000000
 
 _Thread_local Engine engine;
@@ -49,9 +51,9 @@ static void describe_function(const Function *function, json_t *contracts) {
     describe_facts("false", function->if_false, &lines);
     describe_facts("always", function->always, &lines);
     FOR_EACH (const Hit, hit, &function->hits)
-        strings_add_owned(&lines,
-                          string_format("%s %s %x %d", hit->sink->rule->id, origin_text(hit->taint.origin),
-                                        hit->taint.flags, hit->needs_sql));
+        strings_add_owned(
+            &lines, string_format("%s %s %x %d", hit->sink ? hit->sink->rule->id : hit->closed->origin->key,
+                                  origin_text(hit->taint.origin), hit->taint.flags, hit->needs_sql));
     for (unsigned i = 0; i < function->parameter_count; i++)
         describe_taints(function->changed[i] ? function->changed[i]->all : NULL, &lines);
     /* A constructor is called by its class's name, and a default export by any. */
@@ -92,19 +94,13 @@ static void run_file(Unit *unit) {
         report_parameters(function);
 }
 
-int code_analyse(const Program *program, const Rules *rules, const CodeFile *file, json_t *findings,
-                 json_t *contracts) {
-    engine = (Engine){.program = program,
-                      .rules = rules,
-                      .findings = findings,
-                      .round = 1,
-                      .fuel = FIRST_FUEL,
-                      .stack = __builtin_frame_address(0)};
+static int analyse_once(const CodeFile *file, json_t *contracts) {
     Unit *unit = engine.target = unit_of(file);
     engine.frame = NEW(Frame, unit->frame, unit);
     engine.environment = &unit->top;
     run_file(unit);
     if (contracts && !engine.problem) {
+        json_object_clear(contracts);
         FOR_EACH (const Function, function, &engine.functions)
             describe_function(function, contracts);
         FOR_EACH (const Statement, statement, &file->statements)
@@ -113,5 +109,26 @@ int code_analyse(const Program *program, const Rules *rules, const CodeFile *fil
     int result = engine.problem ? fail("%s", engine.problem) : 0;
     arena_free(&engine.arena);
     engine = (Engine){0};
+    return result;
+}
+
+int code_analyse(const Program *program, const ScanRules *rules, const CodeFile *file, json_t *findings,
+                 json_t *contracts) {
+    Openings openings = {.given = program->open};
+    int result = 0;
+    for (uint32_t wanted = UINT32_MAX;
+         result == 0 && wanted != openings.wanted.count && openings.start < MAX_STARTS; openings.start++) {
+        wanted = openings.wanted.count;
+        json_array_clear(findings);
+        engine = (Engine){.program = program,
+                          .rules = rules,
+                          .openings = &openings,
+                          .findings = findings,
+                          .round = 1,
+                          .fuel = FIRST_FUEL,
+                          .stack = __builtin_frame_address(0)};
+        result = analyse_once(file, contracts);
+    }
+    arena_free(&openings.arena);
     return result;
 }

@@ -9,5 +9,5 @@
 
 /* Reports the faults in `file`, and those in other files that its data reaches. `contracts` gets, under the
  * name of each function and variable, a text that changes whenever its users' findings could. */
-int code_analyse(const Program *program, const Rules *rules, const CodeFile *file, json_t *findings,
+int code_analyse(const Program *program, const ScanRules *rules, const CodeFile *file, json_t *findings,
                  json_t *contracts);

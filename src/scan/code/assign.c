@@ -7,7 +7,7 @@ const Value *value_typed(const Value *value, const Value *type) {
     Matches sanitisers = match(ROLE_SANITISER, JOIN("type.", type->name, ""), NULL);
     for (const Pattern *pattern; value->all && (pattern = matches_next(&sanitisers));)
         value = value_cleaned(value, pattern->entry->rules);
-    Value typed = *value;
+    Value typed = *value_with_taints(value, closed_files(type->all));
     bool says_nothing = equal(type->name, "Object") || equal(type->name, "var") || equal(type->name, "any") ||
                         equal(type->name, "error");
     /* "new ObjectMapper().enableDefaultTyping()" says more than its type does. */
@@ -28,6 +28,7 @@ static void store_member(const Node *object_node, const char *key, const Value *
                  : object->kind == VALUE_MODULE ? module_cell(object, key)
                  : object->class                ? class_cell(object->class, key)
                                                 : NULL;
+    cell = cell && cell->is_closed ? NULL : cell;
     if (key && is_setting)
         check_setting(object, key, value, at);
     if (cell && (object->kind == VALUE_MODULE || object->kind == VALUE_CLASS ||
@@ -76,7 +77,7 @@ void mutate(const Node *node, const Value *value) {
     Cell *cell = cell_find(node->text);
     if (cell && cell->is_field && cell_find("this")) {
         store_member(this_node(node), node->text, value, node, false);
-    } else if (cell) {
+    } else if (cell && !cell->is_closed) {
         if (cell->twin && cell->twin->owner == cell->owner && cell->twin->value == cell->value)
             mutate_cell(cell->twin, value);
         mutate_cell(cell, value);
@@ -97,6 +98,8 @@ static void assign_name(const Node *target, const Value *value, unsigned flags, 
         store_member(this_node(target), target->text, value, target, true);
         return;
     }
+    if (cell && cell->is_closed)
+        return;
     if (!cell)
         cell = cell_declare(flags & FLAG_HOISTED ? function_environment()
                             : declares           ? engine.environment

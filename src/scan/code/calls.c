@@ -82,7 +82,8 @@ const Value *call_function(Function *function, Call *call) {
     Argument *bound = arena_take(&engine.arena, (function->parameter_count + 1) * sizeof(Argument));
     bind_arguments(function, call, bound);
     function->called = true;
-    call->has_sinks = function->hits.count > 0;
+    FOR_EACH (const Hit, hit, &function->hits)
+        call->has_sinks |= hit->sink != NULL;
     const Value *result = apply_summary(function, bound, call->node);
     call->receiver.value = bound[0].value;
     return result;
@@ -164,6 +165,18 @@ static const Value *read_callee(Call *call) {
     return callee;
 }
 
+static void enter_closed(const Call *call) {
+    static const char *const verbs[] = {"run", "exec", "shell", "system", "cmd", "command", "spawn", "eval"};
+    const Taint *closed = closed_files(call->callee_taints);
+    bool runs_it = false;
+    for (size_t i = 0; closed && i < COUNT_OF(verbs); i++)
+        runs_it |= strcasestr(call->key, verbs[i]) != NULL;
+    for (unsigned i = 0; closed && i < call->count; i++)
+        reach_closed(closed, call->arguments[i].value, runs_it);
+    if (closed && call->receiver.value)
+        reach_closed(closed, value_named(call->receiver.value, NULL), false);
+}
+
 const Value *run_call(const Node *node) {
     Call call = {node};
     const Value *callee = read_callee(&call);
@@ -176,6 +189,9 @@ const Value *run_call(const Node *node) {
     const Value *result = callee->function              ? call_function(callee->function, &call)
                           : callee->kind == VALUE_CLASS ? construct(callee, &call)
                                                         : NULL;
+    given.is_exact = result;
+    if (!result)
+        enter_closed(&call);
     bool resolved = result, consumed = !call.has_sinks && check_sinks(&given);
     if (!result && !(result = consumed ? &unknown_value : apply_model(&call))) {
         call_callbacks(&call);

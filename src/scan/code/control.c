@@ -7,6 +7,9 @@
 #define REPEATED_LOOPS 3
 
 static int truth_of(const Value *condition) {
+    Function *function = engine.frame->function;
+    if (function)
+        function->judges = taints_union(function->judges, closed_files(condition->all));
     return engine.frame->unsure ? -1 : value_truth(condition);
 }
 

@@ -26,7 +26,7 @@ typedef struct Cell {
     struct Cell *shadow; /* where another function keeps its own version meanwhile */
     struct Cell *twin;   /* that it was copied from or to, so that it may hold the same object */
     bool shared;         /* a module's or a class's */
-    bool is_field, was_read;
+    bool is_field, was_read, is_closed;
     unsigned parameter; /* its number plus one, while it still holds what was passed */
     unsigned stamp, joins;
     const Value *joined;
@@ -61,13 +61,14 @@ struct Class {
 
 /* A parameter's data at a sink. */
 typedef struct Hit {
-    const RuleEntry *sink;
+    const RuleEntry *sink; /* NULL for a call into closed files, which `closed` then names */
     Site site;
     Taint taint;
     const char *text; /* that it is part of */
     bool whole;       /* the sink gets just what was passed */
     bool needs_sql;   /* it counts only if what is passed looks like SQL */
-    bool reportable;  /* here, and not already where the sink is */
+    const Taint *closed;
+    bool reportable; /* here, and not already where the sink is */
 } Hit;
 
 typedef struct Content {
@@ -88,6 +89,7 @@ struct Function {
     const Fact *if_true, *if_false, *always; /* by what it returns */
     bool returns_true, returns_false, returns;
     List hits, effects;
+    const Taint *judges;   /* closed files that decide its branches, or are given its parameters */
     const Value **changed; /* for each parameter whose object it changes */
     unsigned parameter_count;
 };
@@ -112,13 +114,22 @@ struct Frame {
     bool unsure; /* constants may be out of date */
 };
 
+/* Lasts from one start to the next. */
+typedef struct Openings {
+    Arena arena;
+    Table wanted; /* for each path, the start from which it is open */
+    unsigned start;
+    const Table *given; /* open from the first */
+} Openings;
+
 typedef struct Engine {
     Arena arena;
     const Program *program;
-    const Rules *rules;
+    const ScanRules *rules;
     Unit *target;
     Frame *frame;
     Environment *environment;
+    Openings *openings;
     Table units, origins, reported;
     List functions, closures; /* the target's: outside any function, and inside one */
     json_t *findings;
@@ -154,6 +165,7 @@ typedef struct Call {
     Argument *arguments;
     unsigned count;
     const Taint *callee_taints;
+    bool is_exact;  /* no pattern with a * in its last name applies */
     bool has_sinks; /* the function's own code was seen to have them */
 } Call;
 
@@ -171,6 +183,9 @@ void fork_join(const Fork *fork);
 void assume(const Fact *facts);
 
 /* names.c: scopes, modules, classes and members. */
+/* Asks for the closed files among the taints. */
+void open_files(const Taint *taints);
+const Taint *closed_files(const Taint *taints);
 Unit *unit_of(const CodeFile *file);
 void unit_run(Unit *unit, const Statement *statement);
 Cell *cell_declare(Environment *environment, const char *name);
@@ -243,5 +258,7 @@ void check_setting(const Value *object, const char *key, const Value *value, con
 /* `inner` is the hit that it continues, or NULL. */
 bool reach_sink(const RuleEntry *sink, Site site, const Value *value, const Hit *inner);
 void reach_with(Hit hit, const Hit *inner);
+/* A call whose function is in a closed file. */
+void reach_closed(const Taint *closed, const Value *argument, bool runs_it);
 void report_use(const RuleEntry *entry, Site site);
 void report_parameters(const Function *function);

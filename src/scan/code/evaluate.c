@@ -30,7 +30,8 @@ const Value *compare(const Value *left, const Value *right) {
 static const Value *negate(const Value *value) {
     int truth = value_truth(value);
     return truth >= 0 ? value_of_truth(!truth)
-                      : VALUE(.if_true = value->if_false, .if_false = value->if_true);
+                      : VALUE(.own = closed_files(value->all), .if_true = value->if_false,
+                              .if_false = value->if_true);
 }
 
 static const Value *calculate(const char *sign, int64_t left, int64_t right) {
@@ -53,7 +54,8 @@ static const Value *calculate(const char *sign, int64_t left, int64_t right) {
 const Value *operate(const char *sign, const Value *left, const Value *right) {
     int64_t first, second;
     if (starts_with(sign, "==") || starts_with(sign, "!="))
-        return *sign == '=' ? compare(left, right) : negate(compare(left, right));
+        return value_with_taints(*sign == '=' ? compare(left, right) : negate(compare(left, right)),
+                                 closed_files(left->all));
     if (is_number(left, &first) && is_number(right, &second))
         return calculate(sign, first, second);
     if (equal(sign, "+") && left->kind == VALUE_LIST) {

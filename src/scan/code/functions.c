@@ -64,9 +64,13 @@ static bool is_request_data(const Function *function, const Node *parameter, con
         if (has_entry(ROLE_SOURCE, text) || has_entry(ROLE_SANITISER, text))
             return has_entry(ROLE_SOURCE, text);
     }
-    FOR_NODES(mark, node_child(function->node, 1)->child)
-    marked |= has_entry(ROLE_SOURCE, mark_name(mark)) && !is_converted(mark, name);
-    return (marked || has_entry(ROLE_SOURCE, shape)) &&
+    FOR_NODES(mark, node_child(function->node, 1)->child) {
+        const char *text = mark_name(mark);
+        if (has_entry(ROLE_SANITISER, text))
+            return false;
+        marked |= has_entry(ROLE_SOURCE, text) && !is_converted(mark, name);
+    }
+    return (marked || (has_entry(ROLE_SOURCE, shape) && !has_entry(ROLE_SANITISER, shape))) &&
            (node_child(parameter, 1)->kind || !has_entry(ROLE_SANITISER, JOIN("handler.", name, "")));
 }
 
@@ -140,6 +144,7 @@ static void check_definition(const Function *function) {
             .name = name,
             .key = function->name,
             .count = 2,
+            .is_exact = true,
             .arguments = (Argument[]){{.value = function->result},
                                       {.value = value_text(does_anything(body) ? "code" : "empty")}}});
 }

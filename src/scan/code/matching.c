@@ -30,7 +30,7 @@ const Value *give_name(const Value *value, const char *name, const char *other, 
         if (!pattern->entry->into && !value->function && !value->exact)
             return value_named(source_value((OriginKind)pattern->entry->kind, name, at), name);
     for (matches = match(ROLE_SANITISER, name, other); value->all && (pattern = matches_next(&matches));)
-        if (!pattern->entry->conditions.count && !strchr(strrchr(pattern->text, '.') ?: pattern->text, '*'))
+        if (!pattern->entry->conditions.count && !is_loose(pattern))
             value = value_cleaned(value, pattern->entry->rules);
     /* A name from "import *" is the library's, if the rules know it as that. */
     for (Role role = 0; other && !strchr(name, '.') && role < ROLE_COUNT; role++)
@@ -127,6 +127,8 @@ bool conditions_hold(const RuleEntry *entry, const Call *call) {
     FOR_EACH (const Condition, condition, &entry->conditions) {
         const Value *value = call_argument(call, condition->argument).value;
         bool matches = false;
+        if (value && entry->role == ROLE_SINK && !entry->arguments.count)
+            open_files(value->all);
         FOR_EACH (const char, pattern, &condition->patterns)
             matches |= value && value_matches(value, pattern);
         if (matches != condition->wanted)

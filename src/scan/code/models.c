@@ -8,6 +8,12 @@ static const Value *all_arguments(const Call *call, unsigned first) {
     return list;
 }
 
+/* For a function that is a source as well, such as getenv(). */
+static const Taint *sourced(const Call *call) {
+    const Value *key = call->count ? call->arguments[0].value : &unknown_value;
+    return taints_stepped(call->callee_taints, RELATION_RESULT, key->exact && key->text ? key->text : "");
+}
+
 static const Value *join(const Value *list, const Value *separator) {
     const Value *whole = list->count ? list->items[0].value : value_text("");
     for (unsigned i = 1; i < list->count; i++)
@@ -113,8 +119,7 @@ static const Value *get(const RuleEntry *model, const Call *call) {
     if (found)
         return found;
     /* The key of get(section, option) is not known to be one, so it may be anything that was put there. */
-    found = value_with_taints(index_into(container, key, call->node),
-                              call->callee_taints ? call_taints(call) : NULL);
+    found = value_with_taints(index_into(container, key, call->node), sourced(call));
     return call->count > first + 1 && !call->arguments[first + 1].value->function
                ? value_merge(found, call->arguments[first + 1].value)
                : found;
@@ -150,7 +155,7 @@ static const Value *run_model(const RuleEntry *model, const Call *call) {
     switch ((ModelKind)model->kind) {
     case MODEL_KEEP:
         chosen = entry_argument(model, call, "0").value;
-        return chosen ? value_with_taints(chosen, call->callee_taints ? call_taints(call) : NULL) : NULL;
+        return chosen ? value_with_taints(chosen, sourced(call)) : NULL;
     case MODEL_NORMALISE:
         chosen = call->count > 1 ? join(all_arguments(call, 0), value_text("/"))
                                  : value_tainted(call_taints(call));

@@ -4,8 +4,8 @@
 #include "scan/code/engine.h"
 #include "scan/code/imports.h"
 
-/* Past these, another file counts as a library: data flows through its functions, and its sinks go unseen. */
-#define MAX_UNITS 200
+/* Past this, another file counts as a library: data flows through its functions, and its sinks go unseen. */
+#define MAX_OPENED 48
 #define MAX_NAME 160
 
 Unit *unit_of(const CodeFile *file) {
@@ -19,11 +19,38 @@ Unit *unit_of(const CodeFile *file) {
     return *slot;
 }
 
+const Taint *closed_files(const Taint *taints) {
+    const Taint *closed = NULL;
+    FOR_TAINTS(taint, taints)
+    closed = taint->origin->kind == ORIGIN_UNOPENED ? taints_add(closed, (Taint){taint->origin}) : closed;
+    return closed;
+}
+
+void open_files(const Taint *taints) {
+    Openings *openings = engine.openings;
+    FOR_TAINTS(taint, taints) {
+        const char *path = taint->origin->key;
+        if (taint->origin->kind == ORIGIN_UNOPENED && openings->wanted.count < MAX_OPENED &&
+            !table_get(&openings->wanted, path))
+            *table_slot(&openings->arena, &openings->wanted, arena_join(&openings->arena, path, "", "")) =
+                ARENA_NEW(&openings->arena, unsigned, openings->start + 1);
+    }
+}
+
+/* What stands for every name of a file that is closed; else NULL. */
+static Cell *closed_cell(const char *path) {
+    const Openings *openings = engine.openings;
+    const unsigned *from = table_get(&openings->wanted, path);
+    if (table_get(&engine.units, path) || (from && *from <= openings->start) ||
+        (openings->given && table_get(openings->given, path)))
+        return NULL;
+    return NEW(Cell, value_tainted(NEW(Taint, origin_root(ORIGIN_UNOPENED, path, NULL, 0))),
+               .is_closed = true);
+}
+
 static Unit *unit_at(const char *path) {
-    Unit *unit = path ? table_get(&engine.units, path) : NULL;
-    const CodeFile *file = !unit && path && *path && !ends_with(path, "/") && engine.units.count < MAX_UNITS
-                               ? program_file(engine.program, path)
-                               : NULL;
+    Unit *unit = table_get(&engine.units, path);
+    const CodeFile *file = !unit ? program_file(engine.program, path) : NULL;
     return file ? unit_of(file) : unit;
 }
 
@@ -72,8 +99,9 @@ static Cell *unit_cell(Unit *unit, const char *name) {
 }
 
 static Cell *cell_in(const char *path, const char *name) {
-    Unit *unit = unit_at(path);
-    return unit ? unit_cell(unit, name) : NULL;
+    Cell *closed = path ? closed_cell(path) : NULL;
+    Unit *unit = path && !closed ? unit_at(path) : NULL;
+    return unit ? unit_cell(unit, name) : closed;
 }
 
 /* In a Go package, or the class of that name in a Java package. */
@@ -99,6 +127,9 @@ static Cell *wildcard_cell(Unit *unit, const char *name, const char **library) {
         cell = module->class  ? class_cell(module->class, name)
                : module->path ? module_cell(module, name)
                               : cell;
+        /* Or every built-in name would be taken for one of its. */
+        if (cell && cell->is_closed)
+            open_files(TAKE(cell)->value->all);
         *library = module->name && !module->path && !*library ? module->name : *library;
     }
     unit->searching = false;
@@ -123,23 +154,32 @@ Cell *module_cell(const Value *module, const char *name) {
     if (!module->path || language() == LANGUAGE_GO)
         return module->path ? package_cell(module->path, name) : NULL;
     bool is_folder = !*module->path || ends_with(module->path, "/");
-    Unit *unit = unit_at(is_folder ? JOIN(module->path, "__init__.py", "") : module->path);
-    Cell *cell = unit ? unit_cell(unit, name) : NULL;
+    const char *path = is_folder ? JOIN(module->path, "__init__.py", "") : module->path;
+    Cell *cell = tree_has(engine.program->tree, path) ? cell_in(path, name) : NULL;
+    Unit *unit = table_get(&engine.units, path);
     return cell || !unit ? cell : wildcard_cell(unit, name, &(const char *){NULL});
 }
 
+/* A base class in a closed file may have any name, so that comes last. */
 static Cell *find_in_file(const char *name) {
+    Cell *inherited = NULL;
     for (Environment *environment = engine.environment; environment->parent;
          environment = environment->parent) {
         /* Only in Java does a method see its class's members by their bare names. */
         Cell *cell = !environment->class || environment == engine.environment
                          ? table_get(&environment->cells, name)
                          : NULL;
-        if (cell || (environment->class && language() == LANGUAGE_JAVA &&
-                     (cell = class_cell(environment->class, name))))
+        if (!cell && environment->class && language() == LANGUAGE_JAVA)
+            cell = class_cell(environment->class, name);
+        if (cell && !cell->is_closed)
             return cell;
+        inherited = cell && islower((uint8_t)*name) &&
+                            (ends_with(name, "(") ||
+                             !strstr(" java javax org com net io super ", JOIN(" ", name, " ")))
+                        ? cell
+                        : inherited;
     }
-    return unit_cell(engine.frame->unit, name);
+    return unit_cell(engine.frame->unit, name) ?: inherited;
 }
 
 Cell *cell_find(const char *name) {
@@ -187,6 +227,8 @@ const Value *read_name(const Node *node, bool for_call) {
     const Value *value = self ? member_of(cell_read(self), name, node, false) : cell ? cell_read(cell) : NULL;
     if (value && value->function && !for_call)
         value->function->escapes = true;
+    if (value && cell->is_closed)
+        return give_name(value, name, NULL, node);
     if (value)
         return value->kind == VALUE_UNKNOWN && !value->name ? value_named(value, JOIN("?", name, "")) : value;
     /* In Java, it may be the start of a package's name. */
@@ -231,8 +273,9 @@ static Cell *implementation_cell(Class *class, const char *name) {
                *longer = JOIN(class->node->text, "Impl", "");
     Cell *cell = package_cell(folder, longer);
     cell = cell ? cell : package_cell(JOIN(folder, "impl/", ""), longer);
-    return cell && cell->value && cell->value->class ? table_get(&cell->value->class->members.cells, name)
-                                                     : NULL;
+    return cell && cell->is_closed                     ? cell
+           : cell && cell->value && cell->value->class ? table_get(&cell->value->class->members.cells, name)
+                                                       : NULL;
 }
 
 Cell *class_cell(Class *class, const char *name) {
@@ -250,6 +293,10 @@ Cell *class_cell(Class *class, const char *name) {
     class->searching = true;
     FOR_EACH (const Value, base, bases_of(class))
         cell = !cell && base->class ? class_cell(base->class, name) : cell;
+    FOR_EACH (const Value, base, &class->bases)
+        cell = !cell && closed_files(base->all)
+                   ? NEW(Cell, value_tainted(closed_files(base->all)), .is_closed = true)
+                   : cell;
     class->searching = false;
     engine.fuel--;
     return cell;
@@ -281,10 +328,11 @@ static const char *member_name(const char *object, const char *key) {
 static const Value *module_member(const Value *module, const char *key, const Node *at) {
     Cell *cell = module_cell(module, key);
     const Value *value = cell ? cell_read(cell) : NULL;
-    const char *path = !value && language() == LANGUAGE_PYTHON && module->path &&
+    const char *path = (!value || cell->is_closed) && language() == LANGUAGE_PYTHON && module->path &&
                                (!*module->path || ends_with(module->path, "/"))
                            ? module_find_in(&engine.arena, engine.program->tree, module->path, key)
                            : NULL;
+    value = path ? NULL : value;
     if (value && value->kind != VALUE_FUNCTION && value->kind != VALUE_CLASS && value->name &&
         *value->name != '?')
         return value;
@@ -320,7 +368,8 @@ const Value *member_of(const Value *object, const char *key, const Node *at, boo
         return declared->function ? value_named(declared, name) : declared;
     const Taint *taints =
         object->kind == VALUE_RECORD || object->kind == VALUE_LIST ? object->own : object->all;
-    const Value *value = value_tainted(for_call ? NULL : taints_stepped(taints, RELATION_MEMBER, key));
+    const Value *value =
+        value_tainted(for_call ? closed_files(taints) : taints_stepped(taints, RELATION_MEMBER, key));
     /* A constant of the class holds for this object too, unless data from outside fills the object. */
     if (declared && ((declared->exact && !taints_are_foreign(taints) &&
                       (isupper((uint8_t)*key) || language() == LANGUAGE_JAVA)) ||

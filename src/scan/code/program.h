@@ -36,6 +36,7 @@ typedef struct Shelf {
 typedef struct Program {
     const Tree *tree;
     Shelf *shelf;
+    const Table *open; /* paths to read whether or not they seem to matter; may be NULL */
 } Program;
 
 /* By the name or, if `text` is not NULL and the name does not say, by the first line. False if it is not

@@ -42,6 +42,7 @@ static void report(const ScanRule *rule, Severity severity, Site site, const cha
     if (*seen || !severity)
         return;
     *seen = seen;
+    open_files(function ? function->judges : NULL);
     json_t *finding = findings_add(engine.findings, &(Finding){rule->id, rule->title, severity, rule->cwe,
                                                                span_of(site), message, rule->fix, identity});
     if (!finding) {
@@ -68,6 +69,16 @@ void report_use(const RuleEntry *entry, Site site) {
                NULL);
 }
 
+/* What a parameter's parts have as parts is most often the program's own: model.meta.table. */
+static bool is_deep(const Origin *origin) {
+    unsigned members = 0;
+    for (; origin->parent; origin = origin->parent)
+        members += origin->relation != RELATION_MEMBER || equal(origin->key, "*") ? 0
+                   : *origin->key == '_'                                          ? 2
+                                                                                  : 1;
+    return members > 1;
+}
+
 static Severity severity_of_build(const Hit *hit) {
     const Severity *severities = hit->sink->rule->severities;
     return hit->taint.flags & TAINT_SQL_VALUE && severities[CAUSE_VALUE]
@@ -88,6 +99,7 @@ static void report_hit(const Hit *hit) {
     if (is_field && (!severity || severity >= SEVERITY_MEDIUM))
         return;
     severity = eased(severity, is_field || origin->kind == ORIGIN_ENVIRONMENT ||
+                                   (origin->function && is_deep(origin)) ||
                                    (origin->kind != ORIGIN_REQUEST && is_test_path(hit->site.file->path)));
     report(rule, severity, hit->site,
            JOIN(is_field ? "a field" : subjects[origin->kind],
@@ -102,21 +114,36 @@ void report_parameters(const Function *function) {
         return;
     engine.frame->function = (Function *)function;
     FOR_EACH (const Hit, hit, &function->hits)
-        if (hit->reportable && !hit->needs_sql)
+        if (hit->sink && hit->reportable && !hit->needs_sql)
             report_hit(hit);
 }
 
 static void remember(Function *function, const Hit *hit) {
     FOR_EACH (Hit, known, &function->hits)
         if (known->site.node == hit->site.node && known->sink == hit->sink &&
+            (hit->sink || known->closed->origin == hit->closed->origin) &&
             known->taint.origin == hit->taint.origin && known->taint.flags == hit->taint.flags &&
             known->whole == hit->whole && known->needs_sql == hit->needs_sql)
             return;
     /* The function's own come first, and are never too many: each is a sink that is written in it. */
-    if (function->hits.count < MAX_HITS ||
+    if (function->hits.count < (hit->sink ? MAX_HITS : MAX_HITS / 2) ||
         (hit->reportable && !hit->needs_sql && function->hits.count < FINDINGS_PER_FILE * 2))
         list_add(&engine.arena, &function->hits, arena_copy(&engine.arena, hit, sizeof *hit));
     engine.fuel -= function->hits.count / 32;
+}
+
+void reach_closed(const Taint *closed, const Value *argument, bool runs_it) {
+    bool suspect = runs_it || looks_like_sql(argument->text), is_source = false;
+    /* An object, such as a request, some of whose members are sources. */
+    if (argument->name && !argument->function)
+        is_source = table_get(&engine.rules->holders[language()], argument->name);
+    FOR_TAINTS(taint, argument->all) {
+        is_source |= taint->origin->kind <= ORIGIN_INPUT || (suspect && taint->flags & TAINT_BUILT);
+        if (taint->origin->function)
+            remember(taint->origin->function, &(Hit){.taint = {taint->origin}, .closed = closed});
+    }
+    if (is_source)
+        open_files(closed);
 }
 
 void reach_with(Hit hit, const Hit *inner) {
@@ -132,6 +159,10 @@ void reach_with(Hit hit, const Hit *inner) {
     hit.reportable = !inner || inner->reportable ||
                      (own_flags & ~inner->taint.flags & (TAINT_BUILT | TAINT_SQL_VALUE) &&
                       !(inner->taint.flags & TAINT_BUILT));
+    if (hit.taint.origin->kind == ORIGIN_UNOPENED) {
+        open_files(hit.taint.clean & rule->bit || hit.needs_sql ? NULL : &(Taint){hit.taint.origin});
+        return;
+    }
     if (hit.taint.clean & rule->bit || (rule->severities[CAUSE_LITERAL] && !hit.whole))
         return;
     if (hit.taint.origin->function)
@@ -161,18 +192,32 @@ static bool runs_next(const char *option, const char *program) {
            strcasecmp(option, "-command") == 0;
 }
 
+/* A program that runs what its own command line names does as it is told. */
+static const Taint *from_afar(const Taint *taints) {
+    const Taint *result = closed_files(taints);
+    FOR_TAINTS(taint, taints)
+    if (taint->origin->kind == ORIGIN_REQUEST ||
+        (taint->origin->kind == ORIGIN_INPUT && !strcasestr(origin_text(taint->origin), "arg")))
+        result = taints_add(result, *taint);
+    return result;
+}
+
 /* Of a program and its arguments, the part that is run: the program, and all that a shell is told to run. */
 static const Value *dangerous_part(const Value *list) {
     const Value *program = list->kind == VALUE_LIST && list->count ? list->items[0].value : list;
     /* That a parameter names the program is usual. Some libraries take a whole command line there. */
     bool is_line = list->count <= 1 && program->text && strchr(program->text, ' ');
-    const Taint *taints = is_line || taints_are_foreign(program->all) ? program->all : NULL;
+    const Taint *taints = is_line ? program->all : from_afar(program->all);
     if (program == list)
         return value_tainted(taints);
-    bool running = false;
+    bool running = false, is_script = false;
     for (unsigned i = 1; i < list->count; i++) {
-        taints = running ? taints_union(taints, list->items[i].value->all) : taints;
-        running |= runs_next(list->items[i].value->text, program->text);
+        const Value *item = list->items[i].value;
+        taints = !running ? taints : taints_union(taints, is_script ? item->all : from_afar(item->all));
+        /* Many programs have a -c, but after a shell's comes no other option. */
+        running &= program->text || !item->text || *item->text != '-';
+        running |= is_script = !running && runs_next(item->text, program->text) &&
+                               (program->text || i + 2 >= list->count || !list->items[i + 2].value->text);
     }
     return value_tainted(running || (list->count == 1 && program->text && is_shell(program->text))
                              ? taints_union(taints, list->own)
@@ -226,7 +271,7 @@ bool check_sinks(const Call *call) {
     bool consumed = false;
     for (const Pattern *pattern; (pattern = matches_next(&matches));) {
         const RuleEntry *sink = pattern->entry;
-        if (!conditions_hold(sink, call))
+        if ((call->is_exact && is_loose(pattern)) || !conditions_hold(sink, call))
             continue;
         if (!sink->arguments.count)
             report_use(sink, site_of(call->node));
@@ -244,5 +289,5 @@ void check_setting(const Value *object, const char *key, const Value *value, con
     if (value->function && !*value->function->name)
         value->function->name = key;
     check_sinks(&(Call){at, .name = JOIN(JOIN(object->name ? object->name : "?", ".", key), "=", ""),
-                        .key = key, .arguments = &(Argument){.value = value}, .count = 1});
+                        .key = key, .arguments = &(Argument){.value = value}, .count = 1, .is_exact = true});
 }

@@ -93,6 +93,10 @@ static const Fact *substitute_facts(const Substitution *substitution, const Fact
 
 static void continue_hit(const Substitution *substitution, const Hit *hit) {
     const Value *given = resolve(substitution, hit->taint.origin);
+    if (!hit->sink) {
+        reach_closed(hit->closed, given, false);
+        return;
+    }
     Hit inner = *hit;
     inner.taint.way = way_through(substitution, NULL, hit->taint.way);
     inner.reportable = substitution->function->node->flags & FLAG_PRIVATE || substitution->function->iterates;
@@ -136,6 +140,8 @@ const Value *apply_summary(Function *function, Argument *bound, const Node *at) 
     FOR_EACH (const Content, effect, &function->effects)
         cell_write(effect->cell,
                    value_merge(substitute(substitution, effect->value), cell_read(effect->cell)));
+    if (engine.frame->function && function->hits.count)
+        engine.frame->function->judges = taints_union(engine.frame->function->judges, function->judges);
     Value result = *substitute(substitution, function->result);
     result.if_true = substitute_facts(substitution, function->if_true);
     result.if_false = substitute_facts(substitution, function->if_false);

@@ -16,7 +16,7 @@ const Origin *origin_root(OriginKind kind, const char *key, Function *function, 
 }
 
 const Origin *origin_step(const Origin *origin, Relation relation, const char *key) {
-    if (origin->depth >= MAX_ORIGIN_DEPTH)
+    if (origin->depth >= MAX_ORIGIN_DEPTH || origin->kind == ORIGIN_UNOPENED)
         return origin;
     const char *slot_name = JOIN(relation == RELATION_MEMBER   ? "."
                                  : relation == RELATION_METHOD ? "("
@@ -162,7 +162,9 @@ static const Taint *trace_taints(const Taint *taints, const void *context) {
 }
 
 const Value *value_traced(const Value *value, Site site, const char *verb, const char *name) {
-    return value->count ? value : value_map(value, trace_taints, &(Step){NULL, site, verb, name});
+    return value->count || (value->all && !value->all->way && !value->all->next)
+               ? value
+               : value_map(value, trace_taints, &(Step){NULL, site, verb, name});
 }
 
 static const Taint *drop_parameters(const Taint *taints, const void *context) {
@@ -190,7 +192,7 @@ const Taint *value_as_parameter(const Value *value) {
 const Fact *facts_about(const Value *value, RuleSet clean) {
     const Fact *facts = NULL;
     FOR_TAINTS(taint, value->all)
-    facts = NEW(Fact, taint->origin, clean, facts);
+    facts = taint->origin->kind == ORIGIN_UNOPENED ? facts : NEW(Fact, taint->origin, clean, facts);
     return facts;
 }
 
