@@ -254,7 +254,7 @@ sanitisers:
     rules: command-injection
     bad: [open(shlex.quote(data))]
     good: [os.system("ls " + shlex.quote(data))]
-  - names: "os.path.basename *.{secure_filename,safe_join,get_valid_filename,slugify} secure_filename pathlib.*.{name,stem,suffix}"
+  - names: "os.path.basename django.utils._os.safe_join *.{secure_filename,safe_join,get_valid_filename,slugify} secure_filename pathlib.*.{name,stem,suffix}"
     rules: path-traversal
     bad: [os.system(os.path.basename(data))]
     good: [open(os.path.basename(data)), open(pathlib.Path(data).name)]

@@ -52,8 +52,9 @@ char *arena_text(Arena *arena, const char *text, size_t length) {
 }
 
 char *arena_join(Arena *arena, const char *first, const char *second, const char *third) {
-    char *whole = take(arena, strlen(first) + strlen(second) + strlen(third) + 1);
-    stpcpy(stpcpy(stpcpy(whole, first), second), third);
+    size_t lengths[] = {strlen(first), strlen(second), strlen(third) + 1};
+    char *whole = take(arena, lengths[0] + lengths[1] + lengths[2]);
+    memcpy(mempcpy(mempcpy(whole, first, lengths[0]), second, lengths[1]), third, lengths[2]);
     return whole;
 }
 

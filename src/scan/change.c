@@ -100,12 +100,12 @@ static int add_users(Change *change, const List *leads) {
         tree_walk(change->after->tree, "", is_code, NULL, &change->code_files) < 0)
         return -1;
     for (size_t i = 0; i < change->code_files.count; i++) {
-        AUTO_BUFFER Buffer bytes = {0};
+        AUTO_SOURCE Source source = {0};
         const char *path = change->code_files.items[i];
-        if (table_get(&change->scanned, path) || tree_read(change->after->tree, path, &bytes) != FILE_REGULAR)
+        if (table_get(&change->scanned, path) || !tree_read_source(change->after->tree, path, &source))
             continue;
         FOR_EACH (const Lead, lead, leads)
-            if (may_use(path, buffer_text(&bytes), lead)) {
+            if (may_use(path, buffer_text(&source.text), lead)) {
                 add_file(change, arena_text(change->arena, path, strlen(path)));
                 break;
             }

@@ -35,17 +35,24 @@ static bool is_data(const Source *source) {
 static void scan_code(const Checks *checks, FileScan *scan, const CodeFile *file) {
     AUTO_FREE char *partial =
         string_format("it has a syntax error on line %u; the code around that was scanned", file->error_line);
-    if (file->problem ||
-        code_analyse(scan->program, checks->rules, file, scan->findings, scan->contracts) < 0)
-        set_gap(scan, GAP_FAILED, file->problem ? file->problem : failure());
-    else if (file->error_line)
-        set_gap(scan, GAP_PARTIAL, partial);
+    int result = file->problem
+                     ? fail("%s", file->problem)
+                     : code_analyse(scan->program, checks->rules, file, scan->findings, scan->contracts);
+    if (result < 0)
+        set_gap(scan, GAP_FAILED, failure());
+    else if (file->error_line || result > 0)
+        set_gap(scan, GAP_PARTIAL,
+                file->error_line
+                    ? partial
+                    : "its data goes to more files than are followed; it was scanned with the nearest");
 }
 
 static void scan_text(const Checks *checks, FileScan *scan, const Source *source, bool is_covered) {
-    if (credentials_scan(checks->rules->credentials, source, scan->findings) < 0 ||
-        (scan->has_dependencies && dependencies_scan(checks->advisories, source, scan->findings) < 0))
+    if (credentials_scan(checks->rules->credentials, source, scan->findings) < 0)
         set_gap(scan, GAP_FAILED, failure());
+    /* Prose may have such a name too. */
+    else if (scan->has_dependencies && dependencies_scan(checks->advisories, source, scan->findings) < 0)
+        set_gap(scan, ends_with(scan->path, "constraints.txt") ? GAP_UNCOVERED : GAP_FAILED, failure());
     else if (!is_covered && source->binary)
         set_gap(scan, GAP_BINARY, "it is binary; only credentials in plain text were looked for");
     else if (!is_covered && !is_data(source))

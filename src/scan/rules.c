@@ -1,7 +1,5 @@
 #include "scan/rules.h"
 
-#include <ctype.h>
-
 #include "base/error.h"
 
 #define PATTERN_MAX_LENGTH 4096
@@ -13,7 +11,7 @@ static const char *last_name(const char *name) {
 }
 
 bool is_loose(const Pattern *pattern) {
-    return strchr(last_name(pattern->text), '*');
+    return strchr(pattern->last_name, '*');
 }
 
 static int add_pattern(ScanRules *rules, Language language, const char *text, const RuleEntry *entry) {
@@ -24,7 +22,7 @@ static int add_pattern(ScanRules *rules, Language language, const char *text, co
     if (arena->total > PATTERNS_LIMIT)
         return fail("the names stand for too many");
     if (!open) {
-        const Pattern *pattern = ARENA_NEW(arena, Pattern, text, entry, !strchr(text, '*'));
+        const Pattern *pattern = ARENA_NEW(arena, Pattern, text, entry, !strchr(text, '*'), last_name(text));
         if (entry->role == ROLE_SOURCE && entry->kind == ORIGIN_REQUEST && last_name(text) > text &&
             !starts_with(text, "?self"))
             *table_slot(arena, &rules->holders[language],
@@ -56,31 +54,45 @@ int rules_add_names(ScanRules *rules, Language language, const char *text, const
     return 0;
 }
 
-bool pattern_matches(const char *pattern, const char *text) {
+static bool same_letter(char first, char second) {
+    return first == second || ((first ^ second) == ' ' && (uint8_t)((first | ' ') - 'a') <= 'z' - 'a');
+}
+
+static bool glob_ignoring_case(const char *pattern, const char *text) {
     const char *star = NULL, *resume = NULL;
-    if (!strchr(pattern, '*'))
-        return equal(pattern, text);
     while (*text) {
         if (*pattern == '*') {
             star = ++pattern;
             resume = text;
-        } else if (tolower((uint8_t)*pattern) == tolower((uint8_t)*text)) {
+        } else if (same_letter(*pattern, *text)) {
             pattern++;
             text++;
         } else if (star) {
             pattern = star;
-            text = ++resume;
+            for (text = ++resume; *text && !same_letter(*star, *text);)
+                text = ++resume;
         } else {
             return false;
         }
     }
-    return !pattern[strspn(pattern, "*")];
+    while (*pattern == '*')
+        pattern++;
+    return !*pattern;
+}
+
+bool pattern_matches(const char *pattern, const char *text) {
+    return strchr(pattern, '*') ? glob_ignoring_case(pattern, text) : equal(pattern, text);
 }
 
 Matches rules_match(const ScanRules *rules, Language language, Role role, const char *name,
                     const char *other) {
-    return (Matches){table_list(&rules->by_last_name[language], last_name(name)),
-                     &rules->loose[language][role], role, name, other};
+    const char *last = last_name(name);
+    return (Matches){table_list(&rules->by_last_name[language], last),
+                     &rules->loose[language][role],
+                     role,
+                     name,
+                     other,
+                     last};
 }
 
 const Pattern *matches_next(Matches *matches) {
@@ -90,7 +102,7 @@ const Pattern *matches_next(Matches *matches) {
         const Pattern *pattern =
             index < named ? matches->named->items[index] : matches->loose->items[index - named];
         if (pattern->entry->role != matches->role ||
-            (index >= named && !pattern_matches(last_name(pattern->text), last_name(matches->name))))
+            (index >= named && !glob_ignoring_case(pattern->last_name, matches->last_name)))
             continue;
         if (pattern_matches(pattern->text, matches->name) ||
             (matches->other && pattern_matches(pattern->text, matches->other)))

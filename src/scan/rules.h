@@ -91,6 +91,7 @@ typedef struct Pattern {
     const char *text;
     const RuleEntry *entry;
     bool exact;
+    const char *last_name;
 } Pattern;
 
 typedef struct Exemption {
@@ -123,7 +124,7 @@ bool is_loose(const Pattern *pattern);
 typedef struct Matches {
     const List *named, *loose;
     Role role;
-    const char *name, *other;
+    const char *name, *other, *last_name;
     uint32_t next;
 } Matches;
 

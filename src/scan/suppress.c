@@ -18,13 +18,6 @@ static void versions_free(Versions *versions) {
     source_free(&versions->new);
 }
 
-static void load(const Tree *tree, const char *path, Source *source) {
-    AUTO_BUFFER Buffer bytes = {0};
-    if (tree_read(tree, path, &bytes) != FILE_REGULAR)
-        buffer_truncate(&bytes, 0);
-    source_decode(source, path, &bytes);
-}
-
 /* "cordon: ignore", or "cordon: ignore[one-rule, another]". */
 static bool has_mark(Reader line, const char *rule, bool alone) {
     const char *mark = memmem(line.next, line.left, MARK, strlen(MARK));
@@ -86,8 +79,8 @@ void suppress_findings(const Subject *subject, const ScanRules *rules, bool by_c
         if (by_comments && (!versions.path || !equal(versions.path, path))) {
             versions_free(&versions);
             versions.path = string_copy(path);
-            load(&subject->after, path, &versions.new);
-            load(&subject->before, path, &versions.old);
+            tree_read_source(&subject->after, path, &versions.new);
+            tree_read_source(&subject->before, path, &versions.old);
         }
         bool quiet =
             is_exempt(rules, finding) || (by_comments && is_marked(&versions, finding, subject->is_change));

@@ -135,6 +135,13 @@ int tree_read(const Tree *tree, const char *path, Buffer *into) {
     return (int) override->kind;
 }
 
+bool tree_read_source(const Tree *tree, const char *path, Source *source) {
+    AUTO_BUFFER Buffer bytes = {0};
+    bool readable = tree_read(tree, path, &bytes) == FILE_REGULAR;
+    source_decode(source, path, readable ? &bytes : &(Buffer){0});
+    return readable;
+}
+
 int tree_list(const Tree *tree, const char *path, Strings *names) {
     AUTO_STRINGS Strings all = {0};
     const Folder *folder = folder_at(tree->ground, path);

@@ -6,6 +6,7 @@
 
 #include "image/erofs_reader.h"
 #include "scan/arena.h"
+#include "scan/source.h"
 
 typedef enum FileKind {
     FILE_ABSENT,
@@ -41,6 +42,8 @@ const Override *tree_override_of(const Tree *tree, const char *path);
 
 /* Returns a FileKind, or -1. No link is followed. */
 int tree_read(const Tree *tree, const char *path, Buffer *into);
+/* False, and an empty text, unless it is a regular file that can be read. */
+bool tree_read_source(const Tree *tree, const char *path, Source *source);
 /* Sorted; folders' names end with a slash. What is no folder has none. */
 int tree_list(const Tree *tree, const char *folder, Strings *names);
 /* A path that ends with a slash asks for a folder. */

@@ -115,20 +115,25 @@ static int analyse_once(const CodeFile *file, json_t *contracts) {
 int code_analyse(const Program *program, const ScanRules *rules, const CodeFile *file, json_t *findings,
                  json_t *contracts) {
     Openings openings = {.given = program->open};
+    uint32_t wanted = UINT32_MAX;
     int result = 0;
-    for (uint32_t wanted = UINT32_MAX;
-         result == 0 && wanted != openings.wanted.count && openings.start < MAX_STARTS; openings.start++) {
+    for (; result == 0 && wanted != openings.wanted.count && openings.start < MAX_STARTS; openings.start++) {
+        AUTO_JSON json_t *found = json_array();
         wanted = openings.wanted.count;
-        json_array_clear(findings);
         engine = (Engine){.program = program,
                           .rules = rules,
                           .openings = &openings,
-                          .findings = findings,
+                          .findings = found,
                           .round = 1,
                           .fuel = FIRST_FUEL,
                           .stack = __builtin_frame_address(0)};
         result = analyse_once(file, contracts);
+        if (result == 0)
+            json_array_clear(findings);
+        json_array_extend(findings, found);
     }
     arena_free(&openings.arena);
-    return result;
+    return result < 0 && openings.start == 1
+               ? -1
+               : result < 0 || openings.refused || wanted != openings.wanted.count;
 }

@@ -8,6 +8,7 @@
 #define ANALYSIS_STACK (128 * MIB)
 
 /* Reports the faults in `file`, and those in other files that its data reaches. `contracts` gets, under the
- * name of each function and variable, a text that changes whenever its users' findings could. */
+ * name of each function and variable, a text that changes whenever its users' findings could. Returns 1 if
+ * its data goes to more files than could be followed. */
 int code_analyse(const Program *program, const ScanRules *rules, const CodeFile *file, json_t *findings,
                  json_t *contracts);

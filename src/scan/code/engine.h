@@ -3,7 +3,13 @@
  * Each function runs once, on parameters that stand for whatever is passed. That leaves a summary: what it
  * returns, what it changes, and which parameters reach which sinks. A call fills its arguments into the
  * summary, so time grows with the size of the code and not with the number of ways through it. Other files'
- * statements run only when one of their names is needed. All state is the thread's, and starts anew for each
+ * statements run only when one of their names is needed.
+ *
+ * Reading all that a file imports would make a small scan as slow as the whole repository's. So other files
+ * start closed, and what comes from one carries a taint that names it. Where that taint meets a sink or
+ * outside data, the file is opened, and the analysis starts again.
+ *
+ * All state is the thread's, and starts anew for each
  * file that is scanned, so that findings do not depend on the order of the files. */
 #pragma once
 
@@ -119,6 +125,7 @@ typedef struct Openings {
     Arena arena;
     Table wanted; /* for each path, the start from which it is open */
     unsigned start;
+    bool refused;       /* more were wanted than may be opened */
     const Table *given; /* open from the first */
 } Openings;
 

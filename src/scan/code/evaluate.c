@@ -1,7 +1,7 @@
 /* Expressions, and the constants that they make. */
 #include "scan/code/engine.h"
 
-#define MAX_MEMORY (2 * GIB)
+#define MAX_MEMORY GIB
 
 static const Value *value_of_truth(bool truth) {
     return value_word(truth ? "true" : "false");

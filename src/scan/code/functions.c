@@ -70,7 +70,8 @@ static bool is_request_data(const Function *function, const Node *parameter, con
             return false;
         marked |= has_entry(ROLE_SOURCE, text) && !is_converted(mark, name);
     }
-    return (marked || (has_entry(ROLE_SOURCE, shape) && !has_entry(ROLE_SANITISER, shape))) &&
+    return (marked || (!node_child(parameter, 2)->kind && has_entry(ROLE_SOURCE, shape) &&
+                       !has_entry(ROLE_SANITISER, shape))) &&
            (node_child(parameter, 1)->kind || !has_entry(ROLE_SANITISER, JOIN("handler.", name, "")));
 }
 

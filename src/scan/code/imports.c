@@ -120,13 +120,12 @@ static const char *find_java(Arena *arena, const Tree *tree, const char *folder,
 
 static const char *find_go(Arena *arena, const Tree *tree, const char *folder, const char *import) {
     for (; folder; folder = parent_of(arena, folder)) {
-        AUTO_BUFFER Buffer text = {0};
+        AUTO_SOURCE Source source = {0};
         const char *path = arena_join(arena, folder, "go.mod", "");
-        if (!tree_has(tree, path) || tree_read(tree, path, &text) != FILE_REGULAR)
+        if (!tree_has(tree, path) || !tree_read_source(tree, path, &source))
             continue;
-        const char *line = starts_with(buffer_text(&text), "module ")
-                               ? buffer_text(&text)
-                               : strstr(buffer_text(&text), "\nmodule ");
+        const char *text = buffer_text(&source.text);
+        const char *line = starts_with(text, "module ") ? text : strstr(text, "\nmodule ");
         const char *name = line ? strchr(line, ' ') + 1 : "";
         size_t length = strcspn(name, " \t\r\n");
         if (length && strncmp(import, name, length) == 0 && (import[length] == '/' || !import[length]))

@@ -137,6 +137,13 @@ bool conditions_hold(const RuleEntry *entry, const Call *call) {
     return true;
 }
 
+static bool has_data(const Call *call) {
+    for (unsigned i = 0; i < call->count; i++)
+        if (call->arguments[i].value->all)
+            return true;
+    return call->receiver.value && call->receiver.value->all;
+}
+
 static void apply_checks(const Call *call, Value *result, bool resolved) {
     Matches matches = match(ROLE_CHECK, call->name, call->spelled);
     for (const Pattern *pattern; (pattern = matches_next(&matches));) {
@@ -172,7 +179,8 @@ const Value *apply_guards(const Call *call, const Value *result, bool resolved) 
         if (pattern->entry->conditions.count && conditions_hold(pattern->entry, call))
             result = value_named(result, pattern->entry->becomes);
     Value checked = *result;
-    apply_checks(call, &checked, resolved);
+    if (has_data(call))
+        apply_checks(call, &checked, resolved);
     return checked.if_true == result->if_true && checked.if_false == result->if_false ? result
                                                                                       : value_of(checked);
 }

@@ -4,7 +4,6 @@
 #include "scan/code/engine.h"
 #include "scan/code/imports.h"
 
-/* Past this, another file counts as a library: data flows through its functions, and its sinks go unseen. */
 #define MAX_OPENED 48
 #define MAX_NAME 160
 
@@ -30,8 +29,10 @@ void open_files(const Taint *taints) {
     Openings *openings = engine.openings;
     FOR_TAINTS(taint, taints) {
         const char *path = taint->origin->key;
-        if (taint->origin->kind == ORIGIN_UNOPENED && openings->wanted.count < MAX_OPENED &&
-            !table_get(&openings->wanted, path))
+        if (taint->origin->kind != ORIGIN_UNOPENED || table_get(&openings->wanted, path))
+            continue;
+        openings->refused |= openings->wanted.count == MAX_OPENED;
+        if (!openings->refused)
             *table_slot(&openings->arena, &openings->wanted, arena_join(&openings->arena, path, "", "")) =
                 ARENA_NEW(&openings->arena, unsigned, openings->start + 1);
     }

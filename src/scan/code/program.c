@@ -90,12 +90,9 @@ static void parse(CodeFile *file, Grammar grammar) {
 }
 
 static void load(const Program *program, CodeFile *file) {
-    AUTO_BUFFER Buffer bytes = {0};
     Grammar grammar;
-    if (tree_read(program->tree, file->path, &bytes) != FILE_REGULAR)
-        return;
-    source_decode(&file->source, file->path, &bytes);
-    if (language_of(file->path, buffer_text(&file->source.text), &file->language, &grammar))
+    if (tree_read_source(program->tree, file->path, &file->source) &&
+        language_of(file->path, buffer_text(&file->source.text), &file->language, &grammar))
         parse(file, grammar);
     else
         source_free(&file->source);
@@ -163,13 +160,14 @@ static void index_package(const Program *program, const char *folder, Package *p
     AUTO_STRINGS Strings names = {0};
     tree_list(program->tree, folder, &names);
     for (size_t i = 0; i < names.count; i++) {
-        AUTO_BUFFER Buffer bytes = {0};
+        AUTO_SOURCE Source source = {0};
         const char *path = arena_join(&package->arena, folder, *folder ? "/" : "", names.items[i]);
         bool in_group = false;
         if (!ends_with(path, ".go") || ends_with(path, "_test.go") ||
-            tree_read(program->tree, path, &bytes) != FILE_REGULAR)
+            !tree_read_source(program->tree, path, &source))
             continue;
-        for (const char *line = buffer_text(&bytes); *line; line += strcspn(line, "\n"), line += *line != 0) {
+        for (const char *line = buffer_text(&source.text); *line;
+             line += strcspn(line, "\n"), line += *line != 0) {
             const char *name = declared_by(&package->arena, line, &in_group);
             if (*name && !table_get(&package->files, name))
                 *table_slot(&package->arena, &package->files, name) = (void *)path;

@@ -28,7 +28,10 @@ static void add_steps(json_t *finding, const Step *step) {
     if (!step)
         return;
     add_steps(finding, step->previous);
-    finding_add_step(finding, span_of(step->site), JOIN(step->verb, step->name, ""));
+    if (step->inner)
+        add_steps(finding, step->inner);
+    else
+        finding_add_step(finding, span_of(step->site), JOIN(step->verb, step->name, ""));
 }
 
 static void report(const ScanRule *rule, Severity severity, Site site, const char *message,
@@ -72,6 +75,8 @@ void report_use(const RuleEntry *entry, Site site) {
 /* What a parameter's parts have as parts is most often the program's own: model.meta.table. */
 static bool is_deep(const Origin *origin) {
     unsigned members = 0;
+    if (equal(origin->key, "...") || origin->depth > 5)
+        return true;
     for (; origin->parent; origin = origin->parent)
         members += origin->relation != RELATION_MEMBER || equal(origin->key, "*") ? 0
                    : *origin->key == '_'                                          ? 2

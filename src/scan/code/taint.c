@@ -18,14 +18,12 @@ const Origin *origin_root(OriginKind kind, const char *key, Function *function, 
 const Origin *origin_step(const Origin *origin, Relation relation, const char *key) {
     if (origin->depth >= MAX_ORIGIN_DEPTH || origin->kind == ORIGIN_UNOPENED)
         return origin;
-    const char *slot_name = JOIN(relation == RELATION_MEMBER   ? "."
-                                 : relation == RELATION_METHOD ? "("
-                                                               : " ",
-                                 key, "");
-    void **slot = table_slot(&engine.arena, (Table *)&origin->children, slot_name);
+    if (!origin->children)
+        ((Origin *)origin)->children = arena_take(&engine.arena, RELATION_RESULT * sizeof(Table));
+    void **slot = table_slot(&engine.arena, &origin->children[relation - 1], key);
     if (!*slot)
         *slot = NEW(Origin, origin->kind, relation, origin, key, origin->function, origin->parameter,
-                    origin->depth + 1);
+                    origin->depth + 1, origin->root ? origin->root : origin);
     return *slot;
 }
 
@@ -43,13 +41,17 @@ const Step *step_after(const Step *previous, Site site, const char *verb, const 
     /* The start and the end of a long way say the most. */
     if (previous && previous->count >= MAX_STEPS)
         previous = previous->previous;
-    return NEW(Step, previous, site, verb, name, previous ? previous->count + 1 : 1);
+    return NEW(Step, previous, NULL, site, verb, name, previous ? previous->count + 1 : 1);
 }
 
 const Step *steps_joined(const Step *first, const Step *second) {
-    return second
-               ? step_after(steps_joined(first, second->previous), second->site, second->verb, second->name)
-               : first;
+    if (!first || !second)
+        return first ? first : second;
+    while (first->previous && first->count + second->count > MAX_STEPS)
+        first = first->previous;
+    return first->count + second->count > 2 * MAX_STEPS
+               ? first
+               : NEW(Step, first, second, .count = first->count + second->count);
 }
 
 static bool is_within(const Origin *inner, const Origin *outer) {
@@ -59,7 +61,7 @@ static bool is_within(const Origin *inner, const Origin *outer) {
 }
 
 static const Origin *root_of(const Origin *origin) {
-    return origin->parent ? root_of(origin->parent) : origin;
+    return origin->root ? origin->root : origin;
 }
 
 /* Of the two, what is worse. */
@@ -95,12 +97,18 @@ const Taint *taints_add(const Taint *taints, Taint taint) {
         count++;
     }
     taint.next = taints;
+    engine.fuel -= count / 4;
     if (count < MAX_TAINTS)
         return arena_copy(&engine.arena, &taint, sizeof taint);
     FOR_TAINTS(known, taints)
     kin = root_of(known->origin) == root_of(taint.origin) ? known : kin;
+    Taint vague = kin ? blend(kin, &taint) : taint;
     if (kin)
-        return replaced(taints, kin, blend(kin, &taint));
+        return vague.origin == kin->origin && vague.clean == kin->clean && vague.flags == kin->flags
+                   ? taints
+                   : replaced(taints, kin, vague);
+    if (taint.origin->kind == ORIGIN_UNOPENED)
+        return taints;
     FOR_TAINTS(known, taints)
     FOR_TAINTS(other, known->next)
     if (root_of(known->origin) == root_of(other->origin)) {
@@ -124,17 +132,18 @@ const Taint *taints_union(const Taint *first, const Taint *second) {
 const Taint *taints_stepped(const Taint *taints, Relation relation, const char *key) {
     const Taint *result = NULL;
     FOR_TAINTS(taint, taints)
-    result = taints_add(
-        result, (Taint){origin_step(taint->origin, relation, key), taint->clean, taint->flags, taint->way});
+    result =
+        NEW(Taint, origin_step(taint->origin, relation, key), taint->clean, taint->flags, taint->way, result);
     return result;
 }
 
 const Taint *taints_marked(const Taint *taints, RuleSet clean, unsigned flags) {
-    const Taint *result = NULL;
-    FOR_TAINTS(taint, taints)
-    result =
-        taints_add(result, (Taint){taint->origin, taint->clean | clean, taint->flags | flags, taint->way});
-    return result;
+    if (!taints || clean == ALL_RULES)
+        return NULL;
+    const Taint *rest = taints_marked(taints->next, clean, flags);
+    return rest == taints->next && !(clean & ~taints->clean) && !(flags & ~taints->flags)
+               ? taints
+               : NEW(Taint, taints->origin, taints->clean | clean, taints->flags | flags, taints->way, rest);
 }
 
 bool taints_are_foreign(const Taint *taints) {
@@ -164,7 +173,7 @@ static const Taint *trace_taints(const Taint *taints, const void *context) {
 const Value *value_traced(const Value *value, Site site, const char *verb, const char *name) {
     return value->count || (value->all && !value->all->way && !value->all->next)
                ? value
-               : value_map(value, trace_taints, &(Step){NULL, site, verb, name});
+               : value_map(value, trace_taints, &(Step){NULL, NULL, site, verb, name});
 }
 
 static const Taint *drop_parameters(const Taint *taints, const void *context) {

@@ -26,12 +26,14 @@ typedef struct Origin {
     const char *key;
     Function *function; /* whose parameter it is; 0 is the object */
     unsigned parameter, depth;
-    Table children;
+    const struct Origin *root; /* NULL in the root itself */
+    Table *children;           /* one for each relation but the first */
 } Origin;
 
 /* The way that data took, last step first. */
 typedef struct Step {
     const struct Step *previous;
+    const struct Step *inner; /* if not NULL, this step is that whole way */
     Site site;
     const char *verb, *name;
     unsigned count;
