@@ -355,7 +355,7 @@ credentials:
       (?: (?<=getConnection\() [^,()\n]{1,200}+,\s{0,40}+ [^,()\n]{1,80}+ | ["'][\w.@+-]{1,80}+["'] )
       ,\s{0,40}+ {literal} (?:\.toCharArray\(\))? \s{0,40}+\)
     bad:
-      - 'A.java => DriverManager.getConnection(url, "root", "admin{digits:3}");'
+      - 'A.java => drivers.getConnection(url, "root", "admin{digits:3}");'
       - 'requests.get(url, auth=("admin", "hunter{digits:1}"))'
       - 'smtp.login("me@mail.test", "{random:16}")'
     good: ['A.java => DriverManager.getConnection(url, user, word);', 'login("username", "password")']

@@ -29,6 +29,10 @@ const char *json_get_text(const json_t *object, const char *key) {
     return text ? text : "";
 }
 
+json_int_t json_get_number(const json_t *object, const char *key) {
+    return json_integer_value(json_object_get(object, key));
+}
+
 void json_insert_sorted(json_t *list, const char *key, json_t *object) {
     size_t place = json_array_size(list);
     while (place > 0 &&

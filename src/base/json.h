@@ -14,6 +14,8 @@ json_t *json_texts(const Strings *list);
 void json_get_texts(const json_t *array, Strings *list);
 /* The string under `key`, or "". */
 const char *json_get_text(const json_t *object, const char *key);
+/* The integer under `key`, or 0. */
+json_int_t json_get_number(const json_t *object, const char *key);
 
 /* Takes `object`, and keeps `list` in the order of the strings under `key`. */
 void json_insert_sorted(json_t *list, const char *key, json_t *object);

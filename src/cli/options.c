@@ -10,6 +10,7 @@ enum {
     OPTION_OUT,
     OPTION_NAME,
     OPTION_TASK,
+    OPTION_BASE,
     OPTION_POLICY,
     OPTION_JSON,
     OPTION_POOL,
@@ -46,6 +47,7 @@ static const struct option other_options[] = {{"workspace", required_argument, N
                                               {"out", required_argument, NULL, OPTION_OUT},
                                               {"name", required_argument, NULL, OPTION_NAME},
                                               {"task", required_argument, NULL, OPTION_TASK},
+                                              {"base", required_argument, NULL, OPTION_BASE},
                                               {"policy", required_argument, NULL, OPTION_POLICY},
                                               {"json", no_argument, NULL, OPTION_JSON},
                                               {"pool", required_argument, NULL, OPTION_POOL},
@@ -139,6 +141,7 @@ int sandbox_options_parse(SandboxOptions *options, int count, char **arguments) 
         spec->bundle = option == OPTION_OUT ? optarg : spec->bundle;
         spec->name = option == OPTION_NAME ? optarg : spec->name;
         spec->task = option == OPTION_TASK ? optarg : spec->task;
+        spec->base = option == OPTION_BASE ? optarg : spec->base;
         no_workspace |= option == OPTION_NO_WORKSPACE;
         options->terminal |= option == 't';
         options->json |= option == OPTION_JSON;

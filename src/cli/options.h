@@ -17,6 +17,7 @@
     "  --policy FILE      see `cordon policy init`; options override it\n"                                   \
     "  --profile NAME     default or strict\n"                                                               \
     "  --task TEXT        what the sandbox is for\n"                                                         \
+    "  --base REV         scan the workspace's changes since this revision too\n"                            \
     "  --root             run as the guest's root\n"                                                         \
     "  -e NAME[=VALUE]    pass or set an environment variable\n"                                             \
     "  --expose NAME      let -e pass it although it looks like a credential\n"                              \

@@ -25,14 +25,10 @@ int report_command(const Command *command, const CommandResult *result) {
     return ending->status;
 }
 
-static json_int_t number(const json_t *object, const char *key) {
-    return json_integer_value(json_object_get(object, key));
-}
-
 void report_limits(const Sandbox *sandbox, const json_t *limits) {
     for (size_t i = 0; i < json_array_size(limits); i++) {
         const char *name = json_string_value(json_array_get(limits, i));
-        json_int_t limit = number(json_object_get(sandbox->record, "resources"), name);
+        json_int_t limit = json_get_number(json_object_get(sandbox->record, "resources"), name);
         if (equal(name, "memory"))
             notify(
                 "the sandbox ran out of its %s of memory, and a process was killed; --memory gives it more",
@@ -72,8 +68,8 @@ void report_published(const Sandbox *sandbox) {
     size_t index;
     json_t *entry;
     json_array_foreach (json_object_get(sandbox->record, "published"), index, entry)
-        notify("the sandbox's port %lld is at 127.0.0.1:%lld", number(entry, "port"),
-               number(entry, "host_port"));
+        notify("the sandbox's port %lld is at 127.0.0.1:%lld", json_get_number(entry, "port"),
+               json_get_number(entry, "host_port"));
 }
 
 void report_refusals(const json_t *refusals) {
@@ -85,9 +81,9 @@ void report_refusals(const json_t *refusals) {
 
 static void report_network(const json_t *network) {
     const json_t *refusals = json_object_get(network, "refusals");
-    json_int_t more = number(network, "refusal_count");
+    json_int_t more = json_get_number(network, "refusal_count");
     for (size_t i = 0; i < json_array_size(refusals); i++)
-        more -= number(json_array_get(refusals, i), "count");
+        more -= json_get_number(json_array_get(refusals, i), "count");
     report_refusals(refusals);
     if (more > 0)
         notify("%lld earlier refusals are in " EVENTS_FILE, more);
@@ -101,8 +97,21 @@ void report_left_out(const json_t *patch) {
     for (size_t i = 0; i < shown; i++)
         notify("the patch leaves out %s: %s", json_get_text(json_array_get(list, i), "path"),
                json_get_text(json_array_get(list, i), "reason"));
-    if (number(patch, "left_out_count") > (json_int_t)shown)
-        notify("the patch leaves out %lld more", number(patch, "left_out_count") - (json_int_t)shown);
+    if (json_get_number(patch, "left_out_count") > (json_int_t)shown)
+        notify("the patch leaves out %lld more",
+               json_get_number(patch, "left_out_count") - (json_int_t)shown);
+}
+
+static void report_scan(const json_t *scan) {
+    AUTO_STRINGS Strings reasons = {0};
+    const char *verdict = json_get_text(scan, "verdict");
+    json_get_texts(json_object_get(scan, "reasons"), &reasons);
+    for (size_t i = 0; i < reasons.count; i++)
+        notify("%s", reasons.items[i]);
+    if (*verdict && !equal(verdict, "pass"))
+        notify("the scan %s: findings %lld (blocking %lld), files not scanned %lld; see " SCAN_FILE,
+               equal(verdict, "warn") ? "warns" : "BLOCKS this patch", json_get_number(scan, "findings"),
+               json_get_number(scan, "blocking"), json_get_number(scan, "not_scanned"));
 }
 
 int report_bundle(const Sandbox *sandbox, const json_t *result) {
@@ -113,16 +122,17 @@ int report_bundle(const Sandbox *sandbox, const json_t *result) {
         return fail("%s (bundle: %s)", json_get_text(result, "error"), sandbox->bundle);
     if (equal(json_get_text(result, "outcome"), outcome_name(OUTCOME_QUARANTINED)))
         buffer_printf(&summary, "quarantined");
-    if (number(json_object_get(result, "guard"), "refusals"))
+    if (json_get_number(json_object_get(result, "guard"), "refusals"))
         notify("calls that the guard refused: %lld; `cordon log` on the bundle lists them",
-               number(json_object_get(result, "guard"), "refusals"));
+               json_get_number(json_object_get(result, "guard"), "refusals"));
     report_network(json_object_get(result, "network"));
     report_left_out(patch);
+    report_scan(json_object_get(result, "scan"));
     for (size_t i = 0; i < json_array_size(warnings); i++)
         notify("%s", json_string_value(json_array_get(warnings, i)));
     for (size_t i = 0; i < COUNT_OF(kinds); i++)
-        if (number(patch, kinds[i]))
-            buffer_printf(&summary, "%s%lld %s", summary.length ? ", " : "", number(patch, kinds[i]),
+        if (json_get_number(patch, kinds[i]))
+            buffer_printf(&summary, "%s%lld %s", summary.length ? ", " : "", json_get_number(patch, kinds[i]),
                           kinds[i]);
     if (json_is_true(json_object_get(result, "commits")))
         buffer_printf(&summary, "%snew commits", summary.length ? ", " : "");

@@ -49,7 +49,7 @@ int bundle_open_default(const State *state, const char *id, char **absolute) {
 }
 
 void bundle_clear(int folder) {
-    static const char *const names[] = {PATCH_FILE, EVENTS_FILE, COMMITS_FILE, ARTIFACTS_FOLDER};
+    static const char *const names[] = {PATCH_FILE, SCAN_FILE, EVENTS_FILE, COMMITS_FILE, ARTIFACTS_FOLDER};
     for (size_t i = 0; i < COUNT_OF(names); i++)
         remove_tree(folder, names[i]);
 }
@@ -93,7 +93,7 @@ json_t *result_new(const json_t *record, Outcome outcome, const char *error, con
     json_object_set_new(result, "patch", collection ? patch_to_json(collection) : json_null());
     json_object_set_new(result, "artifacts", json_integer(collection ? collection->artifact_count : 0));
     json_object_set_new(result, "commits", json_boolean(collection && collection->has_commits));
-    json_object_update_new(result, json_pack("{sn sn sn}", "network", "guard", "quarantine"));
+    json_object_update_new(result, json_pack("{sn sn sn sn}", "scan", "network", "guard", "quarantine"));
     json_object_set_new(result, "warnings", collection ? json_texts(&collection->problems) : json_array());
     for (size_t i = 0; i < COUNT_OF(inherited); i++) {
         json_t *value = json_object_get(record, inherited[i]);

@@ -9,6 +9,7 @@
 #define RESULT_FILE "result.json"
 #define RESULT_VERSION 1
 #define PATCH_FILE "changes.patch"
+#define SCAN_FILE "scan.sarif"
 #define EVENTS_FILE "events.jsonl"
 #define COMMITS_FILE "commits.bundle"
 #define ARTIFACTS_FOLDER "artifacts"

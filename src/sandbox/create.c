@@ -11,6 +11,7 @@
 #include "sandbox/control.h"
 #include "sandbox/pool.h"
 #include "sandbox/sandbox.h"
+#include "scan/order.h"
 
 #define TASK_MAX_LENGTH (8 * KIB)
 
@@ -49,9 +50,9 @@ static json_t *describe(const SandboxSpec *spec, const Fresh *fresh, const char 
     json_t *resources = json_pack("{sI sI sI sI sb}", "cpus", (json_int_t)machine->cpus, "memory",
                                   (json_int_t)machine->memory, "disk", (json_int_t)machine->disk, "processes",
                                   (json_int_t)policy->processes, "root", (int)policy->root);
-    json_t *origin =
-        workspace ? json_pack("{so so}", "path", json_text(workspace), "withheld", json_texts(withheld))
-                  : json_null();
+    json_t *origin = workspace ? json_pack("{so so so}", "path", json_text(workspace), "base",
+                                           json_text(spec->base), "withheld", json_texts(withheld))
+                               : json_null();
     return json_pack("{si ss so ss? so s{ss ss} so so so ss ss}", "version", RECORD_VERSION, "id", fresh->id,
                      "task", json_text(spec->task), "name", spec->name, "command",
                      spec->command ? json_texts(spec->command) : json_null(), "image", "name", policy->image,
@@ -111,7 +112,8 @@ static void plan_guard(const Policy *policy, Binding *binding) {
     alert_environment(&binding->alert_environment);
 }
 
-static int bind_vm(const State *state, const SandboxSpec *spec, const char *image_id, Sandbox *sandbox) {
+static int bind_vm(const State *state, const SandboxSpec *spec, const char *image_id, int scan_order,
+                   Sandbox *sandbox) {
     static const char *const harmless[] = {"TERM", "COLORTERM", "NO_COLOR", "CI"};
     const Policy *policy = spec->policy;
     AUTO_BUFFER Buffer body = {0};
@@ -141,7 +143,8 @@ static int bind_vm(const State *state, const SandboxSpec *spec, const char *imag
     json_object_set_new(sandbox->record, "bundle", json_text(sandbox->bundle));
     binding.record = json_dumps(sandbox->record, JSON_COMPACT);
     put_binding(&body, &binding);
-    if (sandbox_ask(sandbox, CONTROL_BIND, &body, spec->bundle ? FDS(folder) : NULL, &reply) == 0)
+    if (sandbox_ask(sandbox, CONTROL_BIND, &body, spec->bundle ? FDS(scan_order, folder) : FDS(scan_order),
+                    &reply) == 0)
         return json_object_set_new(sandbox->record, "published",
                                    json_loads(get_string(&reply.body), 0, NULL));
     if (spec->bundle && !existed)
@@ -157,6 +160,11 @@ int sandbox_create(const State *state, const SandboxSpec *spec, Sandbox *sandbox
         return -1;
     if (spec->task && strlen(spec->task) > TASK_MAX_LENGTH)
         return fail("the task is longer than the limit of %s", format_size(TASK_MAX_LENGTH).text);
+    if (spec->base && (!workspace || !*spec->base))
+        return fail("--base needs a revision, and a workspace");
+    AUTO_CLOSE int scan_order = scan_order_new(spec->policy);
+    if (scan_order < 0 || scan_order_prepare(scan_order, spec->policy, workspace, spec->base) < 0)
+        return -1;
     AUTO_FRESH Fresh fresh = NO_FRESH;
     AUTO_STRINGS Strings withheld = {0};
     Packing packing = {state, spec->policy, workspace, &withheld};
@@ -165,7 +173,7 @@ int sandbox_create(const State *state, const SandboxSpec *spec, Sandbox *sandbox
     if (result == 0) {
         *sandbox =
             (Sandbox){.record = describe(spec, &fresh, workspace, &withheld, warm), .socket = fresh.socket};
-        result = bind_vm(state, spec, fresh.image_id, sandbox);
+        result = bind_vm(state, spec, fresh.image_id, scan_order, sandbox);
     }
     if (result == 0) {
         take_fd(&fresh.socket);

@@ -8,6 +8,7 @@ typedef struct SandboxSpec {
     const Policy *policy;
     const char *workspace;            /* NULL for an empty one */
     const char *name, *bundle, *task; /* each may be NULL */
+    const char *base;                 /* the revision that the scan starts from, or NULL */
     const Strings *command;           /* for the record; NULL makes a sandbox that stays */
 } SandboxSpec;
 

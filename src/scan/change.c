@@ -151,7 +151,7 @@ static char *key_of(const json_t *finding, int closeness) {
                          json_get_text(finding, "identity"),
                          closeness > 0 ? json_get_text(finding, "path") : "",
                          closeness > 1 ? json_get_text(finding, "context") : "",
-                         closeness > 2 ? json_integer_value(json_object_get(finding, "line")) : 0);
+                         closeness > 2 ? json_get_number(finding, "line") : 0);
 }
 
 void subtract_findings(json_t *findings, const json_t *old) {

@@ -47,8 +47,33 @@ static void scan_code(const Checks *checks, FileScan *scan, const CodeFile *file
                     : "its data goes to more files than are followed; it was scanned with the nearest");
 }
 
+/* Whether one of the first `count`, which come from the engine, says what this secret is used for. */
+static bool is_explained(const json_t *findings, size_t count, const json_t *secret) {
+    for (size_t i = 0; i < count; i++) {
+        const json_t *known = json_array_get(findings, i),
+                     *literal = json_array_get(json_object_get(known, "flow"), 0);
+        if (json_get_number(known, "cwe") == json_get_number(secret, "cwe") &&
+            json_get_number(literal, "line") == json_get_number(secret, "line") &&
+            json_get_number(literal, "column") == json_get_number(secret, "column") &&
+            equal(json_get_text(literal, "path"), json_get_text(secret, "path")) &&
+            severity_named(json_get_text(known, "severity")) <=
+                severity_named(json_get_text(secret, "severity")))
+            return true;
+    }
+    return false;
+}
+
+static int scan_credentials(const Checks *checks, const Source *source, json_t *findings) {
+    size_t known = json_array_size(findings);
+    int result = credentials_scan(checks->rules->credentials, source, findings);
+    for (size_t i = json_array_size(findings); i-- > known;)
+        if (is_explained(findings, known, json_array_get(findings, i)))
+            json_array_remove(findings, i);
+    return result;
+}
+
 static void scan_text(const Checks *checks, FileScan *scan, const Source *source, bool is_covered) {
-    if (credentials_scan(checks->rules->credentials, source, scan->findings) < 0)
+    if (scan_credentials(checks, source, scan->findings) < 0)
         set_gap(scan, GAP_FAILED, failure());
     /* Prose may have such a name too. */
     else if (scan->has_dependencies && dependencies_scan(checks->advisories, source, scan->findings) < 0)

@@ -8,10 +8,6 @@ json_t *report_new(const char *error) {
                      "suppressed", "not_scanned", "advisories");
 }
 
-static json_int_t number(const json_t *object, const char *key) {
-    return json_integer_value(json_object_get(object, key));
-}
-
 static bool blocks(const json_t *item) {
     return json_is_true(json_object_get(item, "blocking"));
 }
@@ -25,7 +21,7 @@ static size_t count_blocking(const json_t *list) {
 
 static char *describe_finding(const json_t *finding) {
     return string_format("%.1000s:%lld:%lld: %s %s: %.1000s", json_get_text(finding, "path"),
-                         number(finding, "line"), number(finding, "column"),
+                         json_get_number(finding, "line"), json_get_number(finding, "column"),
                          json_get_text(finding, "severity"), json_get_text(finding, "rule"),
                          json_get_text(finding, "message"));
 }
@@ -71,7 +67,7 @@ static void put_finding(Buffer *into, const json_t *finding) {
     put_line(into, "", describe_finding(finding));
     json_array_foreach (json_object_get(finding, "flow"), index, step)
         put_line(into, "    ",
-                 string_format("%s:%lld: %s", json_get_text(step, "path"), number(step, "line"),
+                 string_format("%s:%lld: %s", json_get_text(step, "path"), json_get_number(step, "line"),
                                json_get_text(step, "note")));
     put_line(into, "    fix: ", string_copy(json_get_text(finding, "fix")));
     buffer_printf(into, "\n");
@@ -90,7 +86,7 @@ static void put_text(const json_t *report, Buffer *into) {
     buffer_printf(into,
                   "%s: findings %zu (blocking %zu), suppressed %zu, files scanned %lld, not scanned %zu\n",
                   json_get_text(report, "verdict"), json_array_size(findings), count_blocking(findings),
-                  json_array_size(json_object_get(report, "suppressed")), number(report, "scanned"),
+                  json_array_size(json_object_get(report, "suppressed")), json_get_number(report, "scanned"),
                   json_array_size(gaps));
 }
 

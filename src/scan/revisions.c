@@ -70,6 +70,8 @@ int subject_add_revisions(Subject *subject, const Revisions *revisions) {
     subject->is_change = true;
     /* Nothing that a repository configures is run here, so it may be another user's. */
     git_libgit2_opts(GIT_OPT_SET_OWNER_VALIDATION, 0);
+    for (int level = GIT_CONFIG_LEVEL_SYSTEM; level <= GIT_CONFIG_LEVEL_GLOBAL; level++)
+        git_libgit2_opts(GIT_OPT_SET_SEARCH_PATH, level, "");
     if (git_repository_open_ext(&comparison.repository, revisions->top, GIT_REPOSITORY_OPEN_NO_SEARCH, NULL) <
             0 ||
         git_ignore_add_rule(comparison.repository, buffer_text(revisions->excludes)) < 0)

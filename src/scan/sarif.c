@@ -38,7 +38,7 @@ static const char *level_of(const json_t *item) {
 static json_t *rule_of(const json_t *finding) {
     /* GitHub ranks alerts by this score. */
     static const char *const scores[] = {"0.0", "9.5", "8.0", "5.5", "2.0"};
-    json_int_t cwe = json_integer_value(json_object_get(finding, "cwe"));
+    json_int_t cwe = json_get_number(finding, "cwe");
     return json_pack("{ss so so s{s[so*] ss}}", "id", json_get_text(finding, "rule"), "shortDescription",
                      message_of(finding, "title"), "help", message_of(finding, "fix"), "properties", "tags",
                      "security", cwe ? json_sprintf("external/cwe/cwe-%lld", cwe) : NULL, "security-severity",

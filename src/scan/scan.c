@@ -39,8 +39,7 @@ static int compare_findings(const void *a, const void *b) {
     static const char *const keys[] = {"path", "line", "column", "rule", "severity", "identity", "context"};
     const json_t *first = *(json_t *const *)a, *second = *(json_t *const *)b;
     for (size_t i = 0; i < COUNT_OF(keys); i++) {
-        json_int_t one = json_integer_value(json_object_get(first, keys[i])),
-                   other = json_integer_value(json_object_get(second, keys[i]));
+        json_int_t one = json_get_number(first, keys[i]), other = json_get_number(second, keys[i]);
         int order = equal(keys[i], "severity") ? (int)severity_named(json_get_text(first, keys[i])) -
                                                      (int)severity_named(json_get_text(second, keys[i]))
                     : one != other ? (one > other) - (one < other)

@@ -46,10 +46,9 @@ static size_t count_copies(const Source *source, const uint8_t *text, size_t len
 
 static bool is_marked(const Versions *versions, const json_t *finding, bool is_change) {
     const char *rule = json_get_text(finding, "rule");
-    uint32_t line = (uint32_t)json_integer_value(json_object_get(finding, "line"));
+    uint32_t line = (uint32_t)json_get_number(finding, "line");
     Reader above = source_line(&versions->new, line - 1), first = source_line(&versions->new, line);
-    Reader last =
-        source_line(&versions->new, (uint32_t)json_integer_value(json_object_get(finding, "end_line")));
+    Reader last = source_line(&versions->new, (uint32_t)json_get_number(finding, "end_line"));
     const uint8_t *start = has_mark(above, rule, true)                                   ? above.next
                            : has_mark(first, rule, false) || has_mark(last, rule, false) ? first.next
                                                                                          : NULL;

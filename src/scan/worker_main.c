@@ -33,8 +33,7 @@ static int open_advisories(Setup *setup) {
                : 0;
 }
 
-/* `top` may be NULL. libgit2 starts last: unconfined, it would spend most of a small scan on loading
- * certificates. */
+/* `top` may be NULL. */
 static int set_up(Setup *setup, const Message *request, const char *top) {
     cpu_set_t processors;
     *setup = (Setup){.top = top ? open_folder(AT_FDCWD, top) : -1, .repository = NO_REPOSITORY};
@@ -52,13 +51,19 @@ static int set_up(Setup *setup, const Message *request, const char *top) {
     return 0;
 }
 
-static int confine(const Setup *setup, const char *home, const char *config_home, GitDefaults *defaults) {
+/* In two steps, since libgit2 reads the user's configuration. Started unconfined, it would spend most of a
+ * small scan on loading certificates. */
+static int confine(Setup *setup, const char *home, const char *config_home) {
     const Grant grants[] = {{NULL, setup->advisories, ACCESS_READ},
                             {NULL, setup->top, ACCESS_READ},
-                            {NULL, setup->repository.common, ACCESS_READ}};
-    if (setup->repository.own >= 0 && git_defaults_load(defaults, home, config_home) < 0)
+                            {NULL, setup->repository.common, ACCESS_READ},
+                            {home, -1, ACCESS_READ},
+                            {config_home, -1, ACCESS_READ},
+                            {"/etc/gitconfig", -1, ACCESS_READ}};
+    if (setup->repository.own >= 0 && (confine_files(grants, COUNT_OF(grants)) < 0 ||
+                                       git_defaults_load(&setup->defaults, home, config_home) < 0))
         return -1;
-    if (worker_confine_threaded_reader(grants, COUNT_OF(grants)) < 0)
+    if (worker_confine_threaded_reader(grants, COUNT_OF(grants) / 2) < 0)
         return -1;
     return git_libgit2_init() < 0 ? fail("cannot start libgit2") : 0;
 }
@@ -125,7 +130,7 @@ static int job_folder(Message *request, Buffer *reply) {
     Setup setup;
     Reader input = {0};
     if (reader_end(&request->body, "request") < 0 || set_up(&setup, request, root) < 0 ||
-        confine(&setup, home, config_home, &setup.defaults) < 0 || map_input(request, &input) < 0)
+        confine(&setup, home, config_home) < 0 || map_input(request, &input) < 0)
         return -1;
     Subject *subject = subject_new(setup.top, setup.order.file_limit);
     int result = scope == SCOPE_PATHS ? add_paths(&setup, subject, input)
@@ -144,7 +149,7 @@ static int job_prepare(Message *request, Buffer *reply) {
     AUTO_BUFFER Buffer baseline = {0};
     Setup setup;
     if (reader_end(&request->body, "request") < 0 || set_up(&setup, request, *base ? top : NULL) < 0 ||
-        confine(&setup, home, config_home, &setup.defaults) < 0 || !scan_load_rules(&setup.order))
+        confine(&setup, home, config_home) < 0 || !scan_load_rules(&setup.order))
         return -1;
     Subject *subject = subject_new(-1, setup.order.file_limit);
     const char *inner = workspace + strlen(top);
@@ -159,7 +164,7 @@ static int job_bundle(Message *request, Buffer *reply) {
     Setup setup;
     Reader patch = {0};
     if (reader_end(&request->body, "request") < 0 || set_up(&setup, request, NULL) < 0 ||
-        confine(&setup, "", "", NULL) < 0 || map_input(request, &patch) < 0)
+        confine(&setup, "", "") < 0 || map_input(request, &patch) < 0)
         return -1;
     Subject *subject = subject_new(-1, setup.order.file_limit);
     get_baseline(&setup.order.baseline, subject);

@@ -116,6 +116,9 @@ static const char *read_range(const char *text, const char *lead, Range *range) 
 /* Also writes the hunk that undoes it, unless `reversed` is NULL. */
 static int take_hunk(Reader *text, Buffer *reversed) {
     AUTO_FREE char *header = take_header(text);
+    /* libgit2 takes "no newline" only where a hunk's removed lines come before its added ones. */
+    AUTO_BUFFER Buffer added = {0};
+    Buffer *into = reversed;
     Range old, new;
     if (!read_range(read_range(header, "@@ -", &old), " +", &new))
         return fail("a hunk's header is malformed");
@@ -128,11 +131,15 @@ static int take_hunk(Reader *text, Buffer *reversed) {
         new.count -= sign != '-' && sign != '\\';
         if (!sign || !strchr(" +-\\\n", sign) || old.count < 0 || new.count < 0)
             return fail("a hunk does not have the lines that its header counts");
-        if (reversed) {
-            put_u8(reversed, sign == '+' ? '-' : sign == '-' ? '+' : sign);
-            buffer_append(reversed, line.next + 1, line.left - 1);
-        }
+        if (!reversed)
+            continue;
+        if (sign == ' ' || sign == '\n')
+            buffer_move(&added, added.length, reversed);
+        into = sign == '-' ? &added : sign == '\\' ? into : reversed;
+        put_u8(into, sign == '+' ? '-' : sign == '-' ? '+' : sign);
+        buffer_append(into, line.next + 1, line.left - 1);
     }
+    buffer_move(&added, added.length, reversed);
     return 0;
 }
 

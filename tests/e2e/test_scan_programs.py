@@ -30,5 +30,8 @@ def test_exactly_the_marked_lines_are_reported(imageless, tmp_path, programs, sa
     write_tree(tmp_path / "code", {path: SAVED[saved](text) for path, text in files.items()})
     report = json.loads(imageless("scan", "--format", "json", cwd=tmp_path / "code", status=1).stdout)
     found = {(each["path"], each["line"], each["rule"], each["blocking"]) for each in report["findings"]}
-    assert {"missed": sorted(expected - found), "false": sorted(found - expected)} == {"missed": [], "false": []}
+    assert {"missed": sorted(expected - found), "false": sorted(found - expected)} == {
+        "missed": [],
+        "false": [],
+    }
     assert report["not_scanned"] == []

@@ -10,8 +10,6 @@
 
 #define STOP_PATIENCE_MS 60000
 #define COLLECT_PATIENCE_MS (UINT64_C(30) * 60000)
-/* Whoever interrupted the sandbox wants it gone. */
-#define INTERRUPTED_PATIENCE_MS 20000
 
 static int save_record(Supervisor *supervisor, const char *state) {
     json_object_set_new(supervisor->record, "state", json_string(state));
@@ -55,7 +53,8 @@ int lifecycle_bind(Client *client, Message *request) {
     if (network_bind(supervisor, &binding) < 0 || publish_record(supervisor) < 0)
         lifecycle_fail(supervisor);
     supervisor->outcome = binding.stays ? OUTCOME_REMOVED : OUTCOME_INTERRUPTED;
-    supervisor->bound_bundle = message_take_fd(request, 0);
+    supervisor->scan_order = message_take_fd(request, 0);
+    supervisor->bound_bundle = message_take_fd(request, 1);
     supervisor->binding = binding;
     binding = (Binding){0};
     log_event(supervisor, "created", json_pack("{ss}", "sandbox", supervisor->folder.name));
@@ -106,7 +105,7 @@ static int create_in_bundle(Supervisor *supervisor, const char *name) {
     return open_beneath(supervisor->bundle, name, O_WRONLY | O_CREAT | O_TRUNC, 0666);
 }
 
-static int write_bundle(Supervisor *supervisor, const json_t *result) {
+static int write_bundle(Supervisor *supervisor, json_t *result) {
     if (open_bundle(supervisor) < 0)
         return -1;
     if (!json_is_true(json_object_get(result, "commits")))
@@ -117,6 +116,9 @@ static int write_bundle(Supervisor *supervisor, const json_t *result) {
         if (copy_whole(patch, supervisor->bundle, PATCH_FILE, mode) < 0)
             return -1;
     }
+    if (json_is_object(json_object_get(result, "patch")) &&
+        json_object_set_new(result, "scan", scan_bundle(supervisor, mode)) < 0)
+        return -1;
     /* The result comes last, so that a bundle that has it is whole. */
     return copy_events(supervisor, supervisor->bundle, mode) < 0
                ? -1

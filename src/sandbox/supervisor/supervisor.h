@@ -10,6 +10,9 @@
 #include "sandbox/control.h"
 #include "vmm/vmm.h"
 
+/* Whoever interrupted the sandbox wants it gone. */
+#define INTERRUPTED_PATIENCE_MS 20000
+
 typedef enum Phase {
     PHASE_FRESH = 1, /* restored, and nobody's yet */
     PHASE_BINDING = 2,
@@ -87,7 +90,7 @@ struct Supervisor {
 
     Binding binding;
     json_t *record;
-    int workspace, scope, events;
+    int workspace, scope, events, scan_order;
     int bound_bundle; /* the folder that the binding named, or -1 */
     int bundle;       /* the one being written, or -1 */
     char *bundle_path;
@@ -175,6 +178,9 @@ void lifecycle_fail(Supervisor *supervisor);
 void lifecycle_enter_quarantine(Supervisor *supervisor);
 void lifecycle_quarantined(Supervisor *supervisor);
 void stop_collecting(Supervisor *supervisor);
+
+/* scan.c. Writes the bundle's SARIF, and returns the summary; NULL only if that cannot be written. */
+json_t *scan_bundle(Supervisor *supervisor, mode_t mode);
 
 /* log.c */
 /* Takes `details`, which may be NULL. Returns the line's length. */
