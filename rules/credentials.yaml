@@ -384,6 +384,7 @@ credentials:
         | \{(?=["'][^"'\n]{1,80}+["']\}) )?
       {literal} (?! [ ]?\+[ ]?[\w(] | \.(?:format|join)\( | [ ]?:[ ]?["'] )
     bad:
+      - 'env("SECRET_KEY", default="{random:30}")'
       - 'password = "admin{digits:3}"'
       - 'connect(user="app", password="hunter{digits:1}")'
       - 'app.config["SECRET_KEY"] = "supersecretkey"'
@@ -450,10 +451,9 @@ credentials:
     keywords: [get, put, set, env, add, define, fetch, config]
     pattern: |
       (?x) \w{3,24}+ \( \s{0,40}+ \\?["'] (?<name>[\w.-]{3,64}+) \\?["'] ,\s{0,40}+
-      (?:default[ ]?=[ ]?)? {literal} \s{0,40}+ [,)]
+      {literal} \s{0,40}+ [,)]
     bad:
       - 'os.environ.get("DB_PASSWORD", "admin{digits:3}")'
-      - 'env("SECRET_KEY", default="{random:30}")'
       - 'A.java => settings.put("password", "hunter{digits:1}");'
     good:
       - 'os.getenv("DB_PASSWORD", "")'

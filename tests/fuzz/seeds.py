@@ -68,7 +68,22 @@ def database():
     return b"CORDONAD\1\0\0\0" + places + bytes(64) + entry + (92).to_bytes(8, "little")
 
 
+def programs():
+    endings = ["py", "js", "ts", "java", "go"]
+    for path in sorted((Path(__file__).parents[1] / "e2e/programs").glob("*.txt")):
+        for part in ("\n" + path.read_text()).split("\n=== ")[1:]:
+            name, _, code = part.partition("\n")
+            if (ending := name.rpartition(".")[2]) in endings:
+                yield bytes([endings.index(ending)]) + code.encode()[:600]
+
+
 SEEDS = {
+    "code": list(programs()),
+    "patch": [
+        b'diff --git "a/\\101 b" "b/\\101 b"\nindex 1..2 100644\n--- a/c\n+++ b/c\n@@ -1,2 +1,2 @@\n one\n-two\n'
+        b"\\ No newline\n+three\ndiff --git a/d b/e\nrename from d\nrename to e\n",
+        b"diff --git a/d b/d\nnew file mode 100644\nGIT binary patch\nliteral 0\nHcmV?d00001\n\n",
+    ],
     "dependencies": [
         b'package.json\n{"dependencies": {"lodahs": "npm:@a/b@1.0.0"}, "overrides": {"c>d": {".": "1"}}}',
         b'package-lock.json\n{"packages": {"node_modules/lodahs": {"version": "1.0.0", "link": false}}}',
