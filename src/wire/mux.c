@@ -239,7 +239,7 @@ static void on_channel_readable(int fd, short events, void *context) {
     if (count < 0 && (errno == EAGAIN || errno == EINTR))
         return;
     if (count <= 0) {
-        fail("the channel closed");
+        fail(MUX_CLOSED);
         break_channel(mux, true);
     } else if (evbuffer_add(mux->input, chunk, (size_t)count) < 0 || take_frames(mux) < 0) {
         break_channel(mux, false);
@@ -254,7 +254,7 @@ void mux_flush(Mux *mux) {
         if (count < 0 && (errno == EAGAIN || errno == EINTR))
             break;
         if (count < 0) {
-            fail("the channel closed");
+            fail(MUX_CLOSED);
             break_channel(mux, true);
             return;
         }

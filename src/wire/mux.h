@@ -10,6 +10,9 @@
 
 #include "base/buffer.h"
 
+/* The failure when the peer has gone. */
+#define MUX_CLOSED "the channel closed"
+
 #define MUX_WINDOW (256 * KIB)
 #define MUX_MAX_STREAMS 4096
 #define MUX_MAX_DATA (32 * KIB)

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "sandbox/supervisor/supervisor.h"
+#include "wire/mux.h"
 
 #define HEARTBEAT_MS 2000
 /* Counted in beats, not by the clock, so that a host that was suspended does not lose its sandboxes. */
@@ -138,7 +139,8 @@ static void on_report(int fd, short events, void *context) {
         worker_explain_end(&supervisor->channel);
     } else if (report.type == MESSAGE_FAILED) {
         fail("%s", get_string(&report.body));
-        if (!starts_with(failure(), "the guest"))
+        /* Whatever else ends the worker ends the guest too, which is then not the cause. */
+        if (equal(failure(), MUX_CLOSED))
             vm_explain_end(&supervisor->vm);
     } else if (take_report(supervisor, &report) < 0) {
         fail_context("the guest cannot be used");
@@ -163,7 +165,7 @@ static void on_vm_ended(int fd, short events, void *context) {
             return;
     }
     const char *said = report.type == MESSAGE_FAILED ? get_string(&report.body) : "";
-    fail("%s", starts_with(said, "the guest") ? said : fate);
+    fail("%s", *said && !equal(said, MUX_CLOSED) ? said : fate);
     lifecycle_fail(supervisor);
 }
 
