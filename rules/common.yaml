@@ -75,7 +75,14 @@ rules:
     fix: Leave verification on. For a private certificate authority, give the client its certificate.
     severity: {use: high}
 
+aliases:
+  - {names: "*.{split,rsplit}", when: {0: ["/", os.sep, os.path.sep, path.sep]}, becomes: path.parts}
+
 sanitisers:
+  - names: path.parts.{-1,pop} os.path.split.{1,-1}
+    rules: path-traversal
+    bad: ["open(data.split('.')[-1])"]
+    good: ["open(data.split('/')[-1])"]
   # A library's function that is named for it. One whose code is in the tree is judged by that code.
   - names: "*{sanitize,sanitise,Sanitize}*"
     bad: [os.system(tidy(data))]
@@ -90,6 +97,11 @@ sanitisers:
     when: {0: "'", 1: ["''", ""]}
     bad: ["db.execute(\"select a from b where c = '\" + data.replace('a', 'b'))"]
     good: ["db.execute(\"select a from b where c = '\" + data.replace(\"'\", \"''\"))"]
+  - names: "*.{replace,replaceAll}"
+    rules: command-injection
+    when: {0: "'", 1: ["'*''", "'\"'\"'"]}
+    bad: ["os.system(\"ls '\" + data.replace(\"'\", \"''\") + \"'\")"]
+    good: ["os.system(\"ls '\" + data.replace(\"'\", \"'\\\"'\\\"'\") + \"'\")"]
   # Removing all but some characters.
   - names: "*.{replace,replaceAll,sub}"
     when: {0: ["[^a-z*", "[^0-9*", '[^\w*', '[^\d*', '\W', '\W+', '\D', '\D+']}

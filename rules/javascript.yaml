@@ -27,7 +27,7 @@ sources:
       ?event.{body,queryStringParameters,pathParameters,headers}
     bad: [cp.exec(req.body.a), "server.post('/', ({body}) => eval(body));\n", "req.on('data', chunk => eval(chunk))"]
     good: [cp.exec(req.method), fs.readFile(req.user.home)]
-  - names: "@*{Query,Body,Param,Headers,UploadedFile,Args} callback.?{socket,ws}.on.0 {,window.,document.}location.{hash,search,href}"
+  - names: "@*{Query,Body,Param,Headers,UploadedFile,Args} function({request,req,_,_req,_request}).{GET,POST,PUT,PATCH,DELETE} callback.?{socket,ws}.on.0 {,window.,document.}location.{hash,search,href}"
     bad: ["class A { get(@Param('name') name: string) { eval(name) } }\n"]
     good: ["class A { get(@Inject() name: string) { fs.readFile(name) } }\n"]
   - names: process.argv callback.{readline*.question,process.stdin.on}.0
@@ -149,7 +149,7 @@ sinks:
     argument: 0.secret
     bad: ["require('express-jwt')({secret: 'secret'})"]
     good: ["require('express-jwt')({secret: process.env.KEY})"]
-  - names: jwt.decode jose.{decodeJwt,UnsecuredJWT.decode}
+  - names: "{jwt,?jwtService}.decode jose.{decodeJwt,UnsecuredJWT.decode} jwt-decode jwt-decode.jwtDecode"
     rule: jwt-unverified-request
     argument: 0
     unless: {1.complete: "true"}
@@ -196,7 +196,7 @@ sinks:
 sanitisers:
   - names: >
       parseInt parseFloat Number Boolean BigInt Date Number.{parseInt,parseFloat} Math.* *.{length,size,digest,toFixed,toISOString}
-      bcrypt*.{hash,hashSync} type.{number,boolean} ?request.{method,user,session,app}
+      bcrypt*.{hash,hashSync} type.{number,boolean} type.*Parse{Int,Float,Bool,UUID,Enum}Pipe ?request.{method,user,session,app}
     bad: [cp.exec(String(data))]
     good: ["cp.exec('sleep ' + parseInt(data, 10))", cp.exec("sleep " + +data)]
   - names: "*.{findOne,findById,findByPk,findUnique,findFirst,findAll,findMany,findOneBy}"
@@ -231,6 +231,31 @@ checks:
   - names: Number.{isInteger,isFinite,isSafeInteger} net.{isIP,isIPv4} validator.{isInt,isNumeric,isAlphanumeric,isAlpha,isUUID,isIP,isFQDN}
     bad: ["if (validator.isEmpty(data)) cp.exec(data)"]
     good: ["if (net.isIP(data)) cp.exec(data)"]
+  - names: "*.test"
+    kind: "false"
+    when: {receiver: ["[^a-z*", "[^0-9*", '[^\w*', '[^\d*', '\W', '\D']}
+    unless: {receiver: "*/*"}
+    bad: ["if (!/[a-z]/.test(data)) cp.exec(data)"]
+    good: ["if (!/[^a-z]/.test(data)) cp.exec(data)"]
+  - names: Reflect.has Object.{hasOwn,prototype.hasOwnProperty.call}
+    argument: 1
+    when: {0: <trusted>}
+    bad: ["if (data in req.body) cp.exec(data)"]
+    good: ["if (data in tools) cp.exec(data)"]
+  - names: "*.startsWith"
+    kind: "false"
+    argument: receiver
+    rules: path-traversal
+    when: {receiver: <normalised>, 0: "..*"}
+    bad: ["if (!data.startsWith('..')) fs.readFile(data)"]
+    good: ["const p = path.resolve(data); if (!path.relative('/srv', p).startsWith('..')) fs.readFile(p)"]
+  - names: "*.indexOf"
+    argument: receiver
+    rules: path-traversal
+    when: {receiver: <normalised>}
+    unless: {0: ".*"}
+    bad: ["if (data.indexOf('/srv/') === 0) fs.readFile(data)"]
+    good: ["const p = path.resolve(data); if (p.indexOf('/srv/') === 0) fs.readFile(p)"]
   - names: isNaN
     kind: "false"
     bad: ["if (isNaN(data)) cp.exec(data)"]
@@ -242,7 +267,7 @@ checks:
     good: ["jwt.verify(data, key); jwt.decode(data)"]
 
 models:
-  - {kind: keep, names: "String util.promisify Buffer.from TextEncoder.encode Object.freeze Promise.resolve RegExp crypto.createSecretKey"}
+  - {kind: keep, names: "String util.promisify Buffer.from TextEncoder.encode Object.freeze Promise.{resolve,all} structuredClone RegExp crypto.createSecretKey"}
   - {kind: keep, argument: receiver, names: "*.{bind,toString}"}
   - {kind: normalise, names: "path.{join,resolve,normalize} fs.{realpath,realpathSync}"}
   - {kind: concat, argument: receiver, names: "*.concat"}
@@ -251,8 +276,20 @@ models:
   - {kind: list, argument: 0, names: "Set Array.from"}
   - {kind: record, names: Map}
   - {kind: append, names: "*.{push,add}"}
-  - {kind: absorb, names: "*.{unshift,splice}"}
-  - {kind: absorb, argument: 0, names: Object.assign}
+  - {kind: absorb, names: "*.{splice,reverse}"}
+  - {kind: extend, argument: 0, names: Object.assign}
+  - {kind: insert, names: "*.unshift"}
+  - {kind: remove, names: "*.{pop,shift}"}
+  - {kind: clear, names: "*.clear"}
+  - {kind: slice, names: "*.slice"}
+  - {kind: split, names: "*.split"}
+  - {kind: fold, names: "*.{toUpperCase,toLowerCase,startsWith,endsWith,indexOf}"}
+  - {kind: decode, names: "decodeURIComponent decodeURI unescape querystring.unescape"}
+  - {kind: keep, argument: 1, names: path.relative}
+  - {kind: filter, names: "*.{filter,find}"}
+  - {kind: every, names: "*.{every,some}"}
+  - {kind: call, names: "*.{call,apply}", unless: {receiver: "Object.prototype.*"}}
+  - {kind: promise, names: Promise}
   - {kind: put, names: "*.set"}
   - {kind: get, names: "*.get", unless: {0: "/*"}}
   - {kind: get, names: "*.{charAt,at}"}

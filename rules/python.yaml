@@ -32,6 +32,7 @@ sources:
   - names: >
       @*.{route,get,post,put,patch,delete,api_route,websocket,expose,tool} @{route,get,post} 
       @{,fastapi.}{Query,Body,Form,Header,Cookie} @fastapi.{Path,File} function(request).* method(request).{get,post,put,patch,delete}
+      @*{RequestHandler,BaseHandler,Resource,MethodView}.*.override
     bad: ["@app.get('/{name}')\ndef read(name: str):\n    open(name)\n", "def view(request, name):\n    open(name)\n"]
     good:
       - "@app.get('/{n}')\ndef read(n: int, user=fastapi.Depends(who)):\n    open(n + user)\n"
@@ -236,7 +237,7 @@ sanitisers:
   - names: >
       int float bool len abs round hash id ord type isinstance uuid.UUID decimal.Decimal ipaddress.{ip_address,ip_network,IPv4Address}
       datetime.* hashlib.* *.{hexdigest,hex,isoformat,strftime,pk} generate_password_hash
-      type.{int,float,bool,uuid.UUID,datetime.date,datetime.datetime} type.*.{Request,HttpRequest,Response,Session}
+      type.{int,float,bool,typing.Literal,Literal,uuid.UUID,datetime.date,datetime.datetime} type.*.{Request,HttpRequest,Response,Session}
       @*{Depends,Security} @*{mock,pytest}.* function(request).test*
       handler.{request,response,db,session,user,current_user} ?request.{method,user,session,app,state}
     bad: [os.system(str(data))]
@@ -279,10 +280,27 @@ checks:
     unless: {0: <open>}
     bad: ["if not re.fullmatch('[a-z]+', data): os.system(data)"]
     good: ["if re.fullmatch('[a-z]+', data) is not None: os.system(data)"]
-  - names: "*.{fullmatch,match}"
+  - names: "*.fullmatch"
     unless: {receiver: [re, <open>]}
-    bad: ["if re.compile('.*').match(data): os.system(data)"]
+    bad: ["if re.compile('.*').fullmatch(data): os.system(data)"]
+    good: ["if re.compile('[a-z]+').fullmatch(data): os.system(data)"]
+  - names: "*.match"
+    when: {receiver: ["*$", '*\Z']}
+    unless: {receiver: <open>}
+    bad: ["if re.compile('[a-z]+').match(data): os.system(data)"]
     good: ["if re.compile('[a-z]+$').match(data): os.system(data)"]
+  - names: "*.match"
+    unless: {receiver: [re, <text>]}
+    bad: ["if re.match('a', data): os.system(data)"]
+    good: ["if NAME.match(data): os.system(data)"]
+  # A search for any character but some.
+  - names: re.search
+    kind: "false"
+    argument: 1
+    when: {0: ["[^a-z*", "[^0-9*", '[^\w*', '[^\d*', '\W', '\D']}
+    unless: {0: "*/*"}
+    bad: ["if not re.search('[a-z]', data): os.system(data)"]
+    good: ["if not re.search('[^a-z]', data): os.system(data)"]
   - names: int float uuid.UUID ipaddress.{ip_address,ip_network,IPv4Address} socket.inet_aton
     kind: throws
     bad: ["str(data); os.system(data)"]
@@ -312,10 +330,23 @@ models:
   - {kind: list, argument: 0, names: "list tuple set sorted reversed collections.deque"}
   - {kind: record, names: "dict configparser.{ConfigParser,RawConfigParser} types.SimpleNamespace"}
   - {kind: append, names: "*.{append,add,write}"}
-  - {kind: absorb, names: "*.{extend,insert,update,appendleft,put}"}
+  - {kind: absorb, names: "*.{put,put_nowait,reverse,sort,remove,read_string,read_dict}"}
+  - {kind: extend, names: "*.{extend,update}"}
+  - {kind: insert, names: "*.{insert,appendleft}"}
+  - {kind: clear, names: "*.clear"}
+  - {kind: slice, names: "*.slice"}
+  - {kind: split, names: "*.split"}
+  - {kind: fold, names: "*.{upper,lower,startswith,endswith,find,index}"}
+  - {kind: fold, argument: 0, names: len}
+  - {kind: decode, names: "urllib.parse.{unquote,unquote_plus}"}
+  - {kind: each, argument: 1, names: map}
+  - {kind: filter, argument: 1, names: filter}
+  - {kind: call, argument: 0, names: "asyncio.to_thread *.{submit,add_task,run_in_threadpool}"}
+  - {kind: call, argument: 1, names: "*.run_in_executor"}
+  - {kind: call, argument: target, names: "threading.Thread multiprocessing.Process"}
   - {kind: put, names: "*.{set,setdefault}"}
   - {kind: get, names: "*.get"}
   - {kind: get, argument: 0, names: getattr}
-  - {kind: remove, names: "*.pop"}
+  - {kind: remove, names: "*.{pop,popleft}"}
   - {kind: contains, names: "*.contains"}
   - {kind: stop, names: "flask.abort abort sys.exit exit"}

@@ -70,6 +70,17 @@ typedef enum ModelKind {
     MODEL_MIX,
     MODEL_ERROR,
     MODEL_STOP,
+    MODEL_SLICE,
+    MODEL_SPLIT,
+    MODEL_FOLD,
+    MODEL_DECODE,
+    MODEL_INSERT,
+    MODEL_EXTEND,
+    MODEL_CLEAR,
+    MODEL_FILTER,
+    MODEL_EVERY,
+    MODEL_CALL,
+    MODEL_PROMISE,
 } ModelKind;
 
 typedef struct Condition {

@@ -17,6 +17,10 @@ static void read_arguments(Call *call) {
             add_argument(&list, keyword ? node->child->text : NULL, value, node);
         for (unsigned i = 0; node->kind == NODE_SPREAD && i < value->count; i++)
             add_argument(&list, value->items[i].key, value->items[i].value, NULL);
+        for (unsigned i = 0; node->kind == NODE_SPREAD && i < value->count; i++)
+            if (value->items[i].key)
+                check_setting(value_named(&unknown_value, call->name), value->items[i].key,
+                              value->items[i].value, node);
         if (node->kind == NODE_SPREAD && (value->own || !value->count))
             add_argument(&list, NULL, value_tainted(taints_stepped(value->own, RELATION_MEMBER, "*")), NULL);
     }
@@ -74,6 +78,53 @@ static void bind_arguments(const Function *function, const Call *call, Argument 
     }
 }
 
+/* A function that calls its parameter notes the arguments as a change to it, under this key. */
+#define PASSED "(arguments)"
+
+/* The parameters of a function inside `context` mean nothing to its callers. */
+static const Taint *visible_outside(const Taint *taints, const void *context) {
+    const Node *owner = context;
+    const Taint *result = NULL;
+    FOR_TAINTS(taint, taints) {
+        const Function *function = taint->origin->function;
+        if (!function || (function->node->start <= owner->start && function->node->end >= owner->end))
+            result = taints_add(result, *taint);
+    }
+    return result;
+}
+
+static void note_call_of_parameter(const Value *callee, const Call *call) {
+    const Taint *taint =
+        language() < LANGUAGE_JAVA && !call->receiver.value ? value_as_parameter(callee) : NULL;
+    if (!taint || taint->origin->parent || !taint->origin->parameter || !taint->origin->function->running)
+        return;
+    Function *function = taint->origin->function;
+    const Value *passed = VALUE(VALUE_RECORD), **changed = &function->changed[taint->origin->parameter];
+    for (unsigned i = 0; i < call->count && !call->arguments[i].key; i++)
+        passed = value_with_item(passed, value_number(i)->text,
+                                 value_map(call->arguments[i].value, visible_outside, function->node));
+    *changed = value_merge(*changed, value_with_item(VALUE(VALUE_RECORD), PASSED, passed));
+}
+
+const Value *passed_to_parameter(const Function *function, unsigned number) {
+    return number < function->parameter_count && function->changed[number]
+               ? value_item(function->changed[number], PASSED)
+               : NULL;
+}
+
+static void call_back(const Value *callback, const Node *at) {
+    const Value *passed = callback && callback->function ? value_item(callback, PASSED) : NULL;
+    Argument arguments[4] = {0};
+    if (!passed || stack_used() > CALLS_STACK || --engine.fuel < 0)
+        return;
+    for (unsigned i = 0; i < COUNT_OF(arguments); i++) {
+        const Value *value = value_item(passed, value_number(i)->text);
+        /* Or a function that is handed itself would be called without end. */
+        arguments[i].value = value && !value->function ? value : &unknown_value;
+    }
+    call_function(callback->function, &(Call){at, .arguments = arguments, .count = COUNT_OF(arguments)});
+}
+
 const Value *call_function(Function *function, Call *call) {
     function = choose_overload(function, call);
     summarise(function);
@@ -84,7 +135,11 @@ const Value *call_function(Function *function, Call *call) {
     function->called = true;
     FOR_EACH (const Hit, hit, &function->hits)
         call->has_sinks |= hit->sink != NULL;
+    for (unsigned i = 1; i < function->parameter_count; i++)
+        bound[i].node = passed_to_parameter(function, i) ? NULL : bound[i].node;
     const Value *result = apply_summary(function, bound, call->node);
+    for (unsigned i = 1; i < function->parameter_count; i++)
+        call_back(bound[i].value, call->node);
     call->receiver.value = bound[0].value;
     return result;
 }
@@ -177,14 +232,8 @@ static void enter_closed(const Call *call) {
         reach_closed(closed, value_named(call->receiver.value, NULL), false);
 }
 
-const Value *run_call(const Node *node) {
-    Call call = {node};
-    const Value *callee = read_callee(&call);
-    call.name = callee->name ? callee->name : JOIN("?", call.key, "");
-    call.callee_taints = callee->all;
-    read_arguments(&call);
-    if (equal(call.key, "super") && language() == LANGUAGE_PYTHON)
-        return callee;
+const Value *call_value(const Value *callee, Call call) {
+    note_call_of_parameter(callee, &call);
     Call given = call;
     const Value *result = callee->function              ? call_function(callee->function, &call)
                           : callee->kind == VALUE_CLASS ? construct(callee, &call)
@@ -203,4 +252,15 @@ const Value *run_call(const Node *node) {
         (*result->name == '?' && !resolved && result->kind == VALUE_UNKNOWN && !value_as_parameter(result)))
         result = value_named(result, call.name);
     return apply_guards(&given, result, resolved);
+}
+
+const Value *run_call(const Node *node) {
+    Call call = {node};
+    const Value *callee = read_callee(&call);
+    call.name = callee->name ? callee->name : JOIN("?", call.key, "");
+    call.callee_taints = callee->all;
+    read_arguments(&call);
+    if (equal(call.key, "super") && language() == LANGUAGE_PYTHON)
+        return callee;
+    return call_value(callee, call);
 }

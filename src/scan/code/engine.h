@@ -213,6 +213,8 @@ const Value *evaluate(const Node *node) __attribute__((returns_nonnull));
 const Value *index_into(const Value *container, const Value *key, const Node *at);
 const Value *compare(const Value *left, const Value *right);
 const Value *operate(const char *sign, const Value *left, const Value *right);
+/* What a test of any one element proves about the container, if all pass it or none does. */
+const Value *for_all_elements(const Value *test, bool passes);
 size_t stack_used(void);
 
 /* assign.c */
@@ -234,6 +236,9 @@ bool takes_object_first(const Function *function);
 
 /* calls.c */
 const Value *run_call(const Node *node);
+const Value *call_value(const Value *callee, Call call);
+/* What a function passes when it calls its parameter `number`, or NULL. */
+const Value *passed_to_parameter(const Function *function, unsigned number);
 /* NULL if there is no summary to use. */
 const Value *call_function(Function *function, Call *call);
 /* All that a call's object and arguments carry. */

@@ -1,4 +1,6 @@
 /* Expressions, and the constants that they make. */
+#include <stdio.h>
+
 #include "scan/code/engine.h"
 
 #define MAX_MEMORY GIB
@@ -34,11 +36,47 @@ static const Value *negate(const Value *value) {
                               .if_false = value->if_true);
 }
 
+static const Fact *about_containers(const Fact *facts) {
+    const Fact *result = NULL;
+    for (unsigned count = 0; facts && count < 16; facts = facts->next, count++)
+        result = NEW(Fact,
+                     facts->origin->parent && equal(facts->origin->key, "*") ? facts->origin->parent
+                                                                             : facts->origin,
+                     facts->clean, result);
+    return result;
+}
+
+const Value *for_all_elements(const Value *test, bool passes) {
+    return VALUE(.own = closed_files(test->all), .if_true = passes ? about_containers(test->if_true) : NULL,
+                 .if_false = passes ? NULL : about_containers(test->if_false));
+}
+
+static const Value *compare_numbers(const char *sign, double left, double right) {
+    return value_of_truth(left < right ? *sign == '<' : left > right ? *sign == '>' : sign[1] == '=');
+}
+
+/* It can be compared, and no more. */
+static const Value *fraction(int64_t above, int64_t below) {
+    char text[32];
+    snprintf(text, sizeof text, "%.17g", (double)above / (double)below);
+    return VALUE(VALUE_NUMBER, true, .text = JOIN(text, "", ""));
+}
+
+static const Value *power(int64_t base, int64_t exponent) {
+    int64_t result = 1;
+    if (exponent < 0 || exponent > 62)
+        return &unknown_value;
+    while (exponent-- > 0)
+        if (__builtin_mul_overflow(result, base, &result))
+            return &unknown_value;
+    return result > INT32_MAX || result < INT32_MIN ? &unknown_value : value_number(result);
+}
+
 static const Value *calculate(const char *sign, int64_t left, int64_t right) {
-    if (*sign == '<' || *sign == '>')
-        return sign[1] && sign[1] != '='
-                   ? &unknown_value
-                   : value_of_truth(left == right ? sign[1] == '=' : (left < right) == (*sign == '<'));
+    if (equal(sign, "**"))
+        return power(left, right);
+    if (equal(sign, "//") && right > 0 && left >= 0)
+        return value_number(left / right);
     if (sign[1] || llabs(left / 2) > INT32_MAX / 2 || llabs(right / 2) > INT32_MAX / 2)
         return &unknown_value;
     bool divides = right > 0 && left >= 0;
@@ -48,7 +86,9 @@ static const Value *calculate(const char *sign, int64_t left, int64_t right) {
            : *sign == '%' && divides ? value_number(left % right)
            : *sign == '/' && divides && (language() >= LANGUAGE_JAVA || left % right == 0)
                ? value_number(left / right)
-               : &unknown_value;
+           : *sign == '/' && divides ? fraction(left, right)
+           : *sign == '&'            ? value_number(left & right)
+                                     : &unknown_value;
 }
 
 const Value *operate(const char *sign, const Value *left, const Value *right) {
@@ -56,12 +96,16 @@ const Value *operate(const char *sign, const Value *left, const Value *right) {
     if (starts_with(sign, "==") || starts_with(sign, "!="))
         return value_with_taints(*sign == '=' ? compare(left, right) : negate(compare(left, right)),
                                  closed_files(left->all));
+    if (left->kind == VALUE_NUMBER && right->kind == VALUE_NUMBER && (*sign == '<' || *sign == '>') &&
+        (!sign[1] || sign[1] == '='))
+        return compare_numbers(sign, strtod(left->text, NULL), strtod(right->text, NULL));
     if (is_number(left, &first) && is_number(right, &second))
         return calculate(sign, first, second);
     if (equal(sign, "+") && left->kind == VALUE_LIST) {
         for (unsigned i = 0; i < right->count; i++)
             left = value_with_item(left, NULL, right->items[i].value);
-        return right->exact ? left : value_with_item(left, "-1000", value_tainted(right->own));
+        return right->exact ? left
+                            : value_with_item(left, "-1000", VALUE(.text = right->text, .own = right->own));
     }
     if (equal(sign, "+"))
         return value_concat(left, right);
@@ -90,6 +134,8 @@ static const Value *run_binary(const Node *node) {
 
 static const Value *run_unary(const Node *node) {
     const Value *operand = evaluate(node_child(node, 0));
+    if (equal(node->text, "all") || equal(node->text, "any"))
+        return for_all_elements(operand, equal(node->text, "all"));
     return equal(node->text, "!")   ? negate(operand)
            : equal(node->text, "-") ? operate("-", value_number(0), operand)
                                     : &unknown_value;
@@ -97,10 +143,15 @@ static const Value *run_unary(const Node *node) {
 
 const Value *index_into(const Value *container, const Value *key, const Node *at) {
     int64_t index;
-    if (container->kind == VALUE_TEXT && container->exact && is_number(key, &index) && index >= 0 &&
-        (size_t)index < strlen(container->text))
-        return value_text(arena_text(&engine.arena, container->text + index, 1));
-    if (is_constant(key) && container->kind != VALUE_TEXT)
+    bool is_numbered = is_number(key, &index);
+    const Value *letter = container->kind == VALUE_TEXT && is_numbered && index < INT32_MAX
+                              ? value_slice(container, key, index == -1 ? NULL : value_number(index + 1))
+                              : NULL;
+    if (letter)
+        return letter;
+    bool from_unknown_end =
+        is_numbered && index < 0 && container->kind == VALUE_LIST && !container->exact && !container->own;
+    if (is_constant(key) && container->kind != VALUE_TEXT && !from_unknown_end)
         return member_of(container, key->text, at, false);
     Value element = *value_element(container);
     /* A key that is found in a table of the program's own is one of the table's. */
@@ -123,9 +174,7 @@ static const Value *run_record(const Node *node) {
     FOR_NODES(pair, node->child->next) {
         const Value *key = evaluate(pair->kind == NODE_PAIR ? pair->child : pair);
         if (pair->kind != NODE_PAIR) {
-            for (unsigned i = 0; i < key->count; i++)
-                record = value_with_item(record, key->items[i].key, key->items[i].value);
-            record = value_with_taints(record, key->own);
+            record = value_overlaid(record, key);
             continue;
         }
         const Value *value = evaluate(node_child(pair, 1));
@@ -177,7 +226,9 @@ static const Value *dispatch(const Node *node) {
     case NODE_NAME:
         return read_name(node, false);
     case NODE_MEMBER:
-        return member_of(evaluate(first), node->text, node, false);
+        value = evaluate(first);
+        return (equal(node->text, "length") ? text_fold(value, node->text, NULL) : NULL)
+                   ?: member_of(value, node->text, node, false);
     case NODE_INDEX:
         value = evaluate(first);
         return index_into(value, evaluate(node_child(node, 1)), node);

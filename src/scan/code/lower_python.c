@@ -13,8 +13,46 @@ static Node *lower_string(Lowerer *lowerer, const Syntax *syntax) {
     return syntax_child(syntax, "interpolation") ? MAKE(NODE_CONCAT, syntax, "", parts.first) : parts.first;
 }
 
+static Node *lower_iteration(Lowerer *lowerer, const Syntax *syntax, Node *result) {
+    Chain steps = {0}, conditions = {0};
+    FOR_CHILDREN (child, syntax) {
+        if (syntax_is(child, "if_clause") && !conditions.first)
+            chain_add(&conditions, lower_part(lowerer, child, "0"));
+        else if (syntax_is(child, "if_clause"))
+            chain_add(&steps, lower_part(lowerer, child, "0"));
+        if (syntax_is(child, "for_in_clause"))
+            chain_add(&steps,
+                      flagged(MAKE(NODE_ASSIGN, child, "", lower_part(lowerer, child, "left"),
+                                   MAKE(NODE_ELEMENT, child, "", lower_part(lowerer, child, "right"))),
+                              FLAG_DECLARES));
+    }
+    return flagged(MAKE(NODE_BLOCK, syntax, "", steps.first,
+                        conditions.first ? MAKE(NODE_IF, syntax, "", conditions.first, result) : result),
+                   FLAG_SCOPED);
+}
+
+/* a[b:c] is a.slice(b, c). */
+static Node *lower_subscript(Lowerer *lowerer, const Syntax *syntax) {
+    const Syntax *slice = syntax_child(syntax, "subscript");
+    if (!syntax_is(slice, "slice"))
+        return MAKE(NODE_INDEX, syntax, "", PART("value"), PART("subscript"));
+    Chain bounds = {0};
+    Node *bound = NULL;
+    FOR_CHILDREN (child, slice)
+        if (child->named)
+            bound = lower(lowerer, child);
+        else
+            chain_add(&bounds, TAKE(bound) ?: LEAF(NODE_WORD, child, "null"));
+    return MAKE(NODE_CALL, syntax, "", MAKE(NODE_MEMBER, syntax, "slice", PART("value")), bounds.first,
+                bound);
+}
+
 static Node *lower_call(Lowerer *lowerer, const Syntax *syntax) {
-    const Syntax *arguments = syntax_child(syntax, "arguments");
+    const Syntax *arguments = syntax_child(syntax, "arguments"), *function = syntax_child(syntax, "function");
+    const char *name = syntax_is(function, "identifier") ? text_of(lowerer, function) : "";
+    if (syntax_is(arguments, "generator_expression") && (equal(name, "all") || equal(name, "any")))
+        return MAKE(NODE_UNARY, syntax, name,
+                    lower_iteration(lowerer, arguments, lower_part(lowerer, arguments, "body")));
     return MAKE(NODE_CALL, syntax, "", PART("function"),
                 syntax_is(arguments, "argument_list") ? lower_all(lowerer, arguments, NULL)
                                                       : lower(lowerer, arguments));
@@ -25,8 +63,21 @@ static Node *lower_keyword(Lowerer *lowerer, const Syntax *syntax) {
     return MAKE(NODE_PAIR, syntax, "", LEAF(NODE_TEXT, name, text_of(lowerer, name)), PART("value"));
 }
 
+/* a < b < c, where b can be read twice. Else NULL. */
+static Node *lower_range_test(Lowerer *lowerer, const Syntax *syntax) {
+    const Syntax *sign = syntax_child(syntax, "operators"), *middle = syntax_nth(syntax, 1);
+    if (!sign || !middle || middle->child || !middle->next || !syntax_nth(syntax, 2) ||
+        syntax_nth(syntax, 3) || !strchr("<>", *sign->type) || !strchr("<>", *middle->next->type))
+        return NULL;
+    return MAKE(NODE_BINARY, syntax, "and", MAKE(NODE_BINARY, syntax, sign->type, PART("0"), PART("1")),
+                MAKE(NODE_BINARY, syntax, middle->next->type, PART("1"), PART("2")));
+}
+
 static Node *lower_comparison(Lowerer *lowerer, const Syntax *syntax) {
     const Syntax *sign = syntax_child(syntax, "operators");
+    Node *range = lower_range_test(lowerer, syntax);
+    if (range)
+        return range;
     const char *type = sign && !syntax_nth(syntax, 2) ? sign->type : "<>";
     if (!ends_with(type, "in"))
         return MAKE(NODE_BINARY, syntax,
@@ -38,7 +89,11 @@ static Node *lower_comparison(Lowerer *lowerer, const Syntax *syntax) {
                          syntax->child && syntax->child->next
                              ? lower_all(lowerer, &(Syntax){.child = syntax->child->next}, NULL)
                              : NULL));
-    Node *call = MAKE(NODE_CALL, syntax, "", MAKE(NODE_MEMBER, syntax, "contains", PART("1")), PART("0"));
+    Node *container = PART("1");
+    Node *method = container->kind == NODE_MEMBER && equal(container->text, "parents")
+                       ? MAKE(NODE_MEMBER, syntax, "is_relative_to", container->child)
+                       : MAKE(NODE_MEMBER, syntax, "contains", container);
+    Node *call = MAKE(NODE_CALL, syntax, "", method, PART("0"));
     return equal(type, "in") ? call : MAKE(NODE_UNARY, syntax, "!", call);
 }
 
@@ -87,22 +142,8 @@ static Node *lower_while(Lowerer *lowerer, const Syntax *syntax) {
 }
 
 static Node *lower_comprehension(Lowerer *lowerer, const Syntax *syntax) {
-    Chain steps = {0}, conditions = {0};
-    FOR_CHILDREN (child, syntax) {
-        if (syntax_is(child, "if_clause") && !conditions.first)
-            chain_add(&conditions, lower_part(lowerer, child, "0"));
-        else if (syntax_is(child, "if_clause"))
-            chain_add(&steps, lower_part(lowerer, child, "0"));
-        if (syntax_is(child, "for_in_clause"))
-            chain_add(&steps,
-                      flagged(MAKE(NODE_ASSIGN, child, "", lower_part(lowerer, child, "left"),
-                                   MAKE(NODE_ELEMENT, child, "", lower_part(lowerer, child, "right"))),
-                              FLAG_DECLARES));
-    }
-    Node *items = flagged(MAKE(NODE_LIST, syntax, "", PART("body")), FLAG_CONTINUES);
-    return flagged(MAKE(NODE_BLOCK, syntax, "", steps.first,
-                        conditions.first ? MAKE(NODE_IF, syntax, "", conditions.first, items) : items),
-                   FLAG_SCOPED);
+    return lower_iteration(lowerer, syntax,
+                           flagged(MAKE(NODE_LIST, syntax, "", PART("body")), FLAG_CONTINUES));
 }
 
 static Node *lower_try(Lowerer *lowerer, const Syntax *syntax) {
@@ -118,10 +159,47 @@ static void add_labels(Lowerer *lowerer, const Syntax *pattern, Chain *labels) {
             chain_add(labels, lower(lowerer, child));
 }
 
+#define SUBJECT "the subject of the match"
+
+static void add_captures(Lowerer *lowerer, const Syntax *pattern, Chain *captures) {
+    FOR_CHILDREN (child, pattern)
+        if (syntax_is(child, "dotted_name")
+                ? !syntax_nth(child, 1) && !syntax_is(pattern, "class_pattern")
+                : syntax_is(child, "identifier") && !syntax_is(pattern, "keyword_pattern"))
+            chain_add(captures, declare(lowerer, child, text_of(lowerer, child),
+                                        MAKE(NODE_MIX, child, "", LEAF(NODE_NAME, child, SUBJECT))));
+        else if (ends_with(child->type, "pattern"))
+            add_captures(lowerer, child, captures);
+}
+
+static Node *lower_match(Lowerer *lowerer, const Syntax *syntax) {
+    return MAKE(NODE_SWITCH, syntax, "", declare(lowerer, syntax, SUBJECT, PART("subject")),
+                lower_all(lowerer, syntax_child(syntax, "body"), NULL));
+}
+
 static Node *lower_case(Lowerer *lowerer, const Syntax *syntax) {
-    Chain labels = {0};
+    Chain labels = {0}, captures = {0};
     add_labels(lowerer, syntax, &labels);
-    return MAKE(NODE_CASE, syntax, "", MAKE(NODE_LIST, syntax, "", labels.first), PART("consequence"));
+    add_captures(lowerer, syntax, &captures);
+    /* With a guard, no case is sure to be taken. */
+    if (syntax_child(syntax, "guard"))
+        labels.first = MAKE(NODE_MIX, syntax, "", labels.first);
+    return MAKE(NODE_CASE, syntax, "", MAKE(NODE_LIST, syntax, "", labels.first),
+                MAKE(NODE_BLOCK, syntax, "", captures.first, PART("consequence")));
+}
+
+/* Optional[int] and list[int] say what int does, and Literal["a", "b"] what Literal does. */
+static Node *simple_type(Node *type) {
+    if (type->kind != NODE_MIX || !type->child || !type->child->next)
+        return type;
+    Node *outer = type->child, *inner = outer->next->child;
+    if (equal(outer->text, "Literal")) {
+        outer->next = NULL;
+        return outer;
+    }
+    return inner && !inner->next && (equal(outer->text, "Optional") || equal(inner->text, "int"))
+               ? simple_type(inner)
+               : type;
 }
 
 /* FastAPI says where a parameter comes from in its default, or in Annotated[type, marks...]. */
@@ -137,8 +215,8 @@ static Node *lower_parameter(Lowerer *lowerer, const Syntax *syntax) {
         marks = TAKE(type->next);
     }
     Node *fallback = value->kind == NODE_CALL ? NULL : TAKE(value);
-    return flagged(MAKE(NODE_PARAMETER, syntax, "", lower(lowerer, name), type, fallback ? fallback : NOTHING,
-                        MAKE(NODE_LIST, syntax, "", marks, value)),
+    return flagged(MAKE(NODE_PARAMETER, syntax, "", lower(lowerer, name), simple_type(type),
+                        fallback ? fallback : NOTHING, MAKE(NODE_LIST, syntax, "", marks, value)),
                    rest ? FLAG_REST : 0);
 }
 
@@ -161,16 +239,30 @@ static Node *lower_lambda(Lowerer *lowerer, const Syntax *syntax) {
     return lower_function(lowerer, syntax, NULL);
 }
 
+/* A method that is named for an HTTP verb gets the mark "BASE.VERB.override". */
+static Node *lower_class(Lowerer *lowerer, const Syntax *syntax, const char *name) {
+    Node *bases = lower_all(lowerer, syntax_child(syntax, "superclasses"), NULL), *body = PART("body");
+    for (Node *member = body->child; bases && member; member = member->next) {
+        Node *method = member->kind == NODE_ASSIGN ? member->child->next : NULL;
+        if (!method || method->kind != NODE_FUNCTION ||
+            !strstr(" get post put patch delete ", arena_join(lowerer->arena, " ", method->text, " ")))
+            continue;
+        Node *base = arena_copy(lowerer->arena, bases, sizeof *bases), *marks = method->child->next;
+        base->next = NULL;
+        Node *mark = MAKE(NODE_MEMBER, syntax, "override", MAKE(NODE_MEMBER, syntax, method->text, base));
+        mark->next = marks->child;
+        marks->child = mark;
+    }
+    return MAKE(NODE_CLASS, syntax, name, MAKE(NODE_LIST, syntax, "", bases), body);
+}
+
 static Node *lower_definition(Lowerer *lowerer, const Syntax *whole) {
     const Syntax *syntax =
         syntax_is(whole, "decorated_definition") ? syntax_child(whole, "definition") : whole;
     const char *name = text_of(lowerer, syntax_child(syntax, "name"));
     return declare(lowerer, whole, name,
                    syntax_is(syntax, "class_definition")
-                       ? MAKE(NODE_CLASS, syntax, name,
-                              MAKE(NODE_LIST, syntax, "",
-                                   lower_all(lowerer, syntax_child(syntax, "superclasses"), NULL)),
-                              PART("body"))
+                       ? lower_class(lowerer, syntax, name)
                        : lower_function(lowerer, syntax, lower_all(lowerer, whole, "decorator")));
 }
 
@@ -198,7 +290,7 @@ const Row python_rows[] = {
     {"string", .lower = lower_string},
     {"concatenated_string", NODE_CONCAT, {"*"}},
     {"attribute", NODE_MEMBER, {"object", "=attribute"}},
-    {"subscript", NODE_INDEX, {"value", "subscript"}},
+    {"subscript", .lower = lower_subscript},
     {"slice", NODE_UNARY, {"0"}},
     {"call", .lower = lower_call},
     {"keyword_argument", .lower = lower_keyword},
@@ -228,7 +320,7 @@ const Row python_rows[] = {
     {"for_statement", .lower = lower_for},
     {"while_statement", .lower = lower_while},
     {"try_statement", .lower = lower_try},
-    {"match_statement", NODE_SWITCH, {"subject", "body*"}},
+    {"match_statement", .lower = lower_match},
     {"case_clause", .lower = lower_case},
     {"return_statement", NODE_RETURN, {"0"}},
     {"yield", NODE_RETURN, {"0"}, FLAG_CONTINUES},

@@ -30,17 +30,43 @@ static Node *lower_member(Lowerer *lowerer, const Syntax *syntax) {
                : MAKE(NODE_MEMBER, syntax, name, object);
 }
 
+static bool replaces_once(Lowerer *lowerer, const Syntax *pattern) {
+    return syntax_is(pattern, "string") ||
+           (syntax_is(pattern, "regex") && !strchr(text_of(lowerer, syntax_child(pattern, "flags")), 'g'));
+}
+
 /* A template's tag gets the parts one by one, which is how sql`...` makes parameters of them. */
 static Node *lower_call(Lowerer *lowerer, const Syntax *syntax) {
     const Syntax *function = syntax_nth(syntax, 0), *list = syntax_child(syntax, "arguments");
     Node *callee = lower(lowerer, function);
     if (syntax_is(list, "template_string"))
         return MAKE(NODE_CALL, syntax, "", MAKE(NODE_MEMBER, syntax, "`", callee), lower(lowerer, list));
+    if (list && callee->kind == NODE_MEMBER && equal(callee->text, "replace") &&
+        replaces_once(lowerer, syntax_nth(list, 0)))
+        callee->text = "replaceFirst";
     Node *arguments = lower_all(lowerer, list, NULL);
     if (arguments && arguments->kind == NODE_TEXT &&
         (syntax_is(function, "import") || (callee->kind == NODE_NAME && equal(callee->text, "require"))))
         return LEAF(NODE_IMPORT, syntax, arguments->text);
     return MAKE(NODE_CALL, syntax, "", callee, arguments);
+}
+
+static Node *call_global(Lowerer *lowerer, const Syntax *at, const char *object, const char *method,
+                         Node *first, Node *second) {
+    return MAKE(NODE_CALL, at, "", MAKE(NODE_MEMBER, at, method, LEAF(NODE_NAME, at, object)), first, second);
+}
+
+/* "a in b" and "typeof a === 'number'" become calls, which the rules can name. */
+static Node *lower_binary(Lowerer *lowerer, const Syntax *syntax) {
+    const char *sign = text_of(lowerer, syntax_child(syntax, "operator"));
+    Node *left = PART("left"), *right = PART("right");
+    if (equal(sign, "in"))
+        return call_global(lowerer, syntax, "Reflect", "has", right, left);
+    if (left->kind != NODE_UNARY || !equal(left->text, "typeof") || right->kind != NODE_TEXT ||
+        !equal(right->text, "number") || !strchr("=!", *sign))
+        return MAKE(NODE_BINARY, syntax, sign, left, right);
+    Node *test = call_global(lowerer, syntax, "Number", "isFinite", left->child, NULL);
+    return *sign == '=' ? test : MAKE(NODE_UNARY, syntax, "!", test);
 }
 
 static Node *key_of(Lowerer *lowerer, const Syntax *key) {
@@ -58,6 +84,18 @@ static Node *lower_shorthand(Lowerer *lowerer, const Syntax *syntax) {
     Node *value = LEAF(NODE_NAME, syntax, name);
     return MAKE(NODE_PAIR, syntax, "", LEAF(NODE_TEXT, syntax, name),
                 left ? MAKE(NODE_DEFAULT, syntax, "", value, PART("right")) : value);
+}
+
+/* "exports" is there without being declared, and must be a variable before it can get members. */
+static Node *lower_assignment(Lowerer *lowerer, const Syntax *syntax) {
+    Node *target = PART("left"), *assignment = MAKE(NODE_ASSIGN, syntax, "", target, PART("right"));
+    if (target->kind != NODE_MEMBER || target->child->kind != NODE_NAME ||
+        !equal(target->child->text, "exports"))
+        return assignment;
+    return MAKE(
+        NODE_BLOCK, syntax, "",
+        MAKE(NODE_ASSIGN, syntax, "", LEAF(NODE_NAME, syntax, "exports"), LEAF(NODE_NAME, syntax, "exports")),
+        assignment);
 }
 
 static Node *lower_declaration(Lowerer *lowerer, const Syntax *syntax) {
@@ -87,11 +125,36 @@ static Node *lower_try(Lowerer *lowerer, const Syntax *syntax) {
     return MAKE(NODE_TRY, syntax, "", PART("body"), PART("finalizer"), lower_all(lowerer, syntax, "handler"));
 }
 
+/* Whether it allows only numbers and texts that it lists. */
+static bool is_closed_type(Lowerer *lowerer, const Syntax *type) {
+    if (!syntax_is(type, "type_annotation") && !syntax_is(type, "union_type") &&
+        !syntax_is(type, "array_type"))
+        return syntax_is(type, "literal_type") ||
+               (syntax_is(type, "predefined_type") && equal(text_of(lowerer, type), "number"));
+    FOR_CHILDREN (child, type)
+        if (child->named && !is_closed_type(lowerer, child))
+            return false;
+    return true;
+}
+
+/* Nothing checks the type of what a decorator fills in, but a pipe does: @Param("id", ParseIntPipe). */
+static Node *parameter_type(Lowerer *lowerer, const Syntax *syntax) {
+    const Syntax *decorator = syntax_child(syntax, "decorator"),
+                 *call = decorator ? syntax_nth(decorator, 0) : NULL,
+                 *arguments = syntax_child(call, "arguments"),
+                 *pipe = arguments ? syntax_nth(arguments, 1) : NULL;
+    if (syntax_is(pipe, "identifier"))
+        return lower(lowerer, pipe);
+    return !decorator && is_closed_type(lowerer, syntax_child(syntax, "type"))
+               ? LEAF(NODE_NAME, syntax, "number")
+               : PART("type");
+}
+
 static Node *lower_parameter(Lowerer *lowerer, const Syntax *syntax) {
     bool typed = ends_with(syntax->type, "_parameter"), has_default = syntax_is(syntax, "assignment_pattern");
     Node *target = typed ? PART("pattern") : has_default ? PART("left") : lower(lowerer, syntax);
     return flagged(MAKE(NODE_PARAMETER, syntax, "", target->kind == NODE_SPREAD ? target->child : target,
-                        typed ? PART("type") : NOTHING,
+                        typed ? parameter_type(lowerer, syntax) : NOTHING,
                         typed         ? PART("value")
                         : has_default ? PART("right")
                                       : NOTHING,
@@ -197,6 +260,11 @@ static Node *lower_export(Lowerer *lowerer, const Syntax *syntax) {
         if (syntax_child(syntax, "default"))
             chain_add(&bindings, declare(lowerer, syntax, "default",
                                          LEAF(NODE_NAME, syntax, node_child(bindings.first, 0)->text)));
+    } else if (module && syntax_child(syntax, "namespace_export")) {
+        chain_add(&bindings,
+                  declare(lowerer, syntax,
+                          text_of(lowerer, syntax_nth(syntax_child(syntax, "namespace_export"), 0)),
+                          LEAF(NODE_IMPORT, syntax, module)));
     } else if (clause) {
         add_specifiers(lowerer, clause, module, &bindings);
     } else {
@@ -224,7 +292,7 @@ const Row script_rows[] = {
     {"spread_element rest_pattern", NODE_SPREAD, {"0"}},
     {"array array_pattern", NODE_LIST, {"*"}},
     {"object object_pattern", NODE_RECORD, {"none", "*"}},
-    {"binary_expression", NODE_BINARY, {"left", "right", "=operator"}},
+    {"binary_expression", .lower = lower_binary},
     {"unary_expression", NODE_UNARY, {"argument", "=operator"}},
     {"update_expression", .lower = lower_update},
     {"ternary_expression if_statement", NODE_IF, {"condition", "consequence", "alternative"}},
@@ -234,7 +302,7 @@ const Row script_rows[] = {
      SAME_AS,
      {"0"}},
     {"type_assertion", SAME_AS, {"1"}},
-    {"assignment_expression", NODE_ASSIGN, {"left", "right"}},
+    {"assignment_expression", .lower = lower_assignment},
     {"augmented_assignment_expression", NODE_ASSIGN, {"left", "right", "=operator"}},
     {"variable_declarator", NODE_ASSIGN, {"name", "value", "type"}},
     {"lexical_declaration variable_declaration", .lower = lower_declaration},

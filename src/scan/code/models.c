@@ -76,6 +76,42 @@ static const Value *key_of(const Call *call, unsigned count) {
     return key;
 }
 
+static const Value *extend(const Value *container, const Call *call, unsigned first) {
+    for (const Argument *each = call->arguments + first; each < call->arguments + call->count; each++)
+        container = each->key                         ? value_with_item(container, each->key, each->value)
+                    : container->kind == VALUE_RECORD ? value_overlaid(container, each->value)
+                    : container->kind != VALUE_LIST   ? value_with_taints(container, each->value->all)
+                    : each->value->kind == VALUE_LIST
+                        ? operate("+", container, each->value)
+                        : operate("+", container, value_tainted(each->value->all));
+    return container;
+}
+
+/* At the place that the first of two arguments gives in Python, and else at the start. */
+static const Value *insert(const Value *list, const Value *added) {
+    bool has_place = language() == LANGUAGE_PYTHON && added->count == 2;
+    const Value *place = has_place ? added->items[0].value : value_number(0);
+    const Value *start = list->kind == VALUE_LIST && added->exact ? value_slice(list, NULL, place) : NULL;
+    if (!start)
+        return value_with_taints(value_without_item(list, &unknown_value), added->all);
+    return operate("+", operate("+", start, value_slice(added, value_number(has_place), NULL)),
+                   value_slice(list, place, NULL));
+}
+
+static const Value *removed_key(const Value *container, const Call *call) {
+    if (call->count || language() >= LANGUAGE_JAVA || container->kind != VALUE_LIST || !container->exact)
+        return key_of(call, 1);
+    return value_number(equal(call->key, "pop") ? -1 : 0);
+}
+
+/* set(section, option, value) is container[section][option] = value. */
+static const Value *put_in_section(const Value *container, const Call *call) {
+    const char *name = call->arguments[0].value->text;
+    return value_with_item(container, name,
+                           value_with_item(value_item(container, name) ?: VALUE(VALUE_RECORD),
+                                           call->arguments[1].value->text, call->arguments[2].value));
+}
+
 static const Value *change_container(const RuleEntry *model, const Call *call) {
     Argument target = entry_argument(model, call, "receiver");
     const Value *container = target.value, *result = NULL;
@@ -90,6 +126,16 @@ static const Value *change_container(const RuleEntry *model, const Call *call) {
         container = value_with_taints(
             container->kind == VALUE_LIST ? value_without_item(container, &unknown_value) : container,
             added->all);
+    } else if (model->kind == MODEL_EXTEND) {
+        container = extend(container, call, target.node != call->receiver.node);
+    } else if (model->kind == MODEL_INSERT) {
+        container = insert(container, added);
+    } else if (model->kind == MODEL_CLEAR &&
+               (container->kind == VALUE_LIST || container->kind == VALUE_RECORD)) {
+        container = keeping_identity(VALUE(container->kind, container->kind == VALUE_LIST), container);
+    } else if (model->kind == MODEL_PUT && call->count == 3 && language() == LANGUAGE_PYTHON &&
+               key_of(call, 2)->exact) {
+        container = put_in_section(container, call);
     } else if (model->kind == MODEL_PUT && call->count >= 2) {
         const Value *key = key_of(call, call->count - 1), *value = call->arguments[call->count - 1].value;
         if (key->exact && key->text)
@@ -97,8 +143,8 @@ static const Value *change_container(const RuleEntry *model, const Call *call) {
         container = key->exact && key->text ? value_with_item(container, key->text, value)
                                             : value_with_taints(container, added->all);
     } else if (model->kind == MODEL_REMOVE) {
-        result = index_into(container, key_of(call, 1), call->node);
-        container = value_without_item(container, key_of(call, 1));
+        result = index_into(container, removed_key(container, call), call->node);
+        container = value_without_item(container, removed_key(container, call));
     } else {
         return NULL;
     }
@@ -116,6 +162,9 @@ static const Value *get(const RuleEntry *model, const Call *call) {
     const Value *key = first < call->count ? call->arguments[first].value : &unknown_value;
     const Value *pair = call->count == 2 && !first ? key_of(call, 2) : key;
     const Value *found = pair->exact && pair->text ? value_item(container, pair->text) : NULL;
+    const Value *section = pair != key && pair->exact ? value_item(container, key->text) : NULL;
+    if (!found && section && section->kind == VALUE_RECORD)
+        found = value_item(section, call->arguments[1].value->text);
     if (found)
         return found;
     /* The key of get(section, option) is not known to be one, so it may be anything that was put there. */
@@ -125,13 +174,62 @@ static const Value *get(const RuleEntry *model, const Call *call) {
                : found;
 }
 
+static const Value *call_with(const Value *callee, Argument *arguments, unsigned count, const Node *at) {
+    const char *name = callee->name ? callee->name : "?", *dot = strrchr(name, '.');
+    if (stack_used() > CALLS_STACK)
+        return NULL;
+    return call_value(callee, (Call){at, .name = name, .key = dot ? dot + 1 : name, .arguments = arguments,
+                                     .count = count, .callee_taints = callee->all});
+}
+
+/* The arguments follow the function, one by one or as a list. A method's first is the object. */
+static const Value *call_through(const RuleEntry *model, const Call *call) {
+    Argument callee = entry_argument(model, call, "receiver");
+    if (!callee.value || (!callee.value->function && (!callee.value->name || callee.value->all)))
+        return NULL;
+    unsigned first = 1;
+    for (unsigned i = 0; i < call->count; i++)
+        first = call->arguments[i].value == callee.value ? i + 1 : first;
+    const Value *list = call_argument(call, equal(call->key, "apply") ? "1" : "args").value;
+    list = list && list->kind == VALUE_LIST ? list : all_arguments(call, first);
+    Argument *arguments = arena_take(&engine.arena, list->count * sizeof(Argument));
+    for (unsigned i = 0; i < list->count; i++)
+        arguments[i] = (Argument){list->items[i].key, list->items[i].value};
+    return call_with(callee.value, arguments, list->count, call->node);
+}
+
+/* What the function gives to its first parameter. */
+static const Value *promised(Function *function) {
+    if (!function)
+        return NULL;
+    summarise(function);
+    const Value *passed = function->running ? NULL : passed_to_parameter(function, 1);
+    return passed ? value_merge(value_item(passed, "0"), &unknown_value) : NULL;
+}
+
+static const Value *callback_result(const RuleEntry *model, const Value *element, const Value *result,
+                                    const Call *call) {
+    if (model->kind == MODEL_EVERY)
+        return for_all_elements(result, equal(call->key, "every"));
+    if (model->kind == MODEL_FILTER)
+        result = value_settled(element, result->if_true);
+    return model->kind == MODEL_THEN || starts_with(call->key, "find")
+               ? result
+               : value_with_item(VALUE(VALUE_LIST), NULL, result);
+}
+
 static const Value *run_callback(const RuleEntry *model, const Call *call) {
     const Value *source = entry_argument(model, call, "receiver").value, *result = NULL;
-    for (unsigned i = 0; source && i < call->count && !result; i++) {
-        Function *function = call->arguments[i].value->function;
+    if (!source)
+        return NULL;
+    const Value *element = model->kind == MODEL_THEN ? source : value_element(source);
+    for (unsigned i = 0; i < call->count && !result; i++) {
+        const Value *callback = call->arguments[i].value;
+        Function *function = callback->function;
+        if (!function && i == 0 && language() < LANGUAGE_JAVA && callback->name && !callback->all)
+            result = call_with(callback, &(Argument){.value = element}, 1, call->node);
         if (!function)
             continue;
-        const Value *element = model->kind == MODEL_EACH ? value_element(source) : source;
         function->iterates = !*function->node->text && call->arguments[i].node &&
                              call->arguments[i].node->kind == NODE_FUNCTION;
         result = call_function(
@@ -141,10 +239,42 @@ static const Value *run_callback(const RuleEntry *model, const Call *call) {
                                               {.value = language() == LANGUAGE_JAVA ? element : NULL}},
                     .count = language() == LANGUAGE_JAVA ? 2 : 1});
     }
-    return result && model->kind == MODEL_EACH ? value_with_item(VALUE(VALUE_LIST), NULL, result) : result;
+    return result ? callback_result(model, element, result, call) : NULL;
+}
+
+/* An empty list is most likely filled by code that the engine does not see. */
+static const Value *list_contains(const Value *list, const Value *part) {
+    bool known = list->count > 0;
+    for (unsigned i = 0; i < list->count; i++) {
+        int truth = value_truth(compare(list->items[i].value, part));
+        if (truth == 1)
+            return value_word("true");
+        known &= truth == 0;
+    }
+    return known ? value_word("false") : &unknown_value;
+}
+
+/* What was escaped is so no longer. */
+static const Value *decoded(const Call *call) {
+    const Taint *taints = NULL;
+    FOR_TAINTS(taint, call_taints(call))
+    taints = taints_add(taints, (Taint){taint->origin, 0, taint->flags, taint->way});
+    return value_tainted(taints);
+}
+
+static const Value *take_apart(const RuleEntry *model, const Call *call) {
+    const Value *whole = entry_argument(model, call, "receiver").value,
+                *first = model->arguments.count ? NULL : call_argument(call, "0").value;
+    if (!whole || call->count > (model->kind == MODEL_SLICE ? 2 : 1))
+        return NULL;
+    return model->kind == MODEL_SLICE   ? value_slice(whole, first, call_argument(call, "1").value)
+           : model->kind == MODEL_SPLIT ? value_split(whole, first)
+                                        : text_fold(whole, call->key, first);
 }
 
 static const Value *contains(const Value *whole, const Value *part) {
+    if (whole && whole->kind == VALUE_LIST && whole->exact && part->exact && language() < LANGUAGE_JAVA)
+        return list_contains(whole, part);
     if (!whole || !whole->exact || !part->exact || !part->text || whole->kind != VALUE_TEXT)
         return &unknown_value;
     return value_word(strstr(whole->text, part->text) ? "true" : "false");
@@ -163,6 +293,8 @@ static const Value *run_model(const RuleEntry *model, const Call *call) {
             taints_marked(taints_stepped(chosen->all, RELATION_RESULT, call->key), 0, TAINT_NORMALISED));
     case MODEL_CONCAT:
     case MODEL_PATH:
+        if (language() == LANGUAGE_SCRIPT && call->receiver.value && call->receiver.value->kind == VALUE_LIST)
+            return extend(call->receiver.value, call, 0);
         chosen = join(all_arguments(call, 0), value_text(model->kind == MODEL_PATH ? "/" : ""));
         first = model->arguments.count ? entry_argument(model, call, "").value : NULL;
         return value_named(first ? value_concat(first, chosen) : chosen, call->name);
@@ -184,6 +316,18 @@ static const Value *run_model(const RuleEntry *model, const Call *call) {
         return chosen;
     case MODEL_GET:
         return get(model, call);
+    case MODEL_SLICE:
+    case MODEL_SPLIT:
+    case MODEL_FOLD:
+        return take_apart(model, call);
+    case MODEL_DECODE:
+        return decoded(call);
+    case MODEL_CALL:
+        return call_through(model, call);
+    case MODEL_PROMISE:
+        return promised(first->function);
+    case MODEL_FILTER:
+    case MODEL_EVERY:
     case MODEL_EACH:
     case MODEL_THEN:
         return run_callback(model, call);

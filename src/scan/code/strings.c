@@ -84,6 +84,82 @@ const Value *value_concat(const Value *left, const Value *right) {
                                                  : right->literal);
 }
 
+/* One byte is then one character, and no escape is left in it. */
+static bool is_plain_constant(const Value *value) {
+    if (!value || value->kind != VALUE_TEXT || !value->exact)
+        return false;
+    for (const char *next = value->text; *next; next++)
+        if (!isascii(*next) || *next == '\\')
+            return false;
+    return true;
+}
+
+static bool read_bound(const Value *bound, int64_t length, int64_t *place) {
+    if (!bound || is_null(bound))
+        return true;
+    if (!is_number(bound, place))
+        return false;
+    *place += *place < 0 ? length : 0;
+    *place = *place < 0 ? 0 : *place > length ? length : *place;
+    return true;
+}
+
+const Value *value_slice(const Value *whole, const Value *start, const Value *end) {
+    bool is_list = whole->kind == VALUE_LIST && whole->exact;
+    if (!is_list && !is_plain_constant(whole))
+        return NULL;
+    int64_t length = is_list ? whole->count : (int64_t)strlen(whole->text), from = 0, to = length;
+    if (!read_bound(start, length, &from) || !read_bound(end, length, &to))
+        return NULL;
+    if (!is_list)
+        return value_text(arena_text(&engine.arena, whole->text + from, to > from ? (size_t)(to - from) : 0));
+    const Value *list = VALUE(VALUE_LIST, true);
+    for (; from < to; from++)
+        list = value_with_item(list, NULL, whole->items[from].value);
+    return list;
+}
+
+const Value *value_split(const Value *whole, const Value *separator) {
+    if (whole->kind != VALUE_TEXT || !is_plain_constant(separator) || !*separator->text ||
+        (!whole->exact && !strchr(whole->text, *HOLE)))
+        return NULL;
+    const Value *list = VALUE(VALUE_LIST, true);
+    const char *rest = whole->text, *known = rest + strcspn(rest, HOLE);
+    for (const char *end; (end = strstr(rest, separator->text)) && end < known;
+         rest = end + strlen(separator->text)) {
+        Value part = *value_text(arena_text(&engine.arena, rest, (size_t)(end - rest)));
+        part.exact = whole->exact;
+        list = value_with_item(list, NULL, value_of(part));
+    }
+    if (whole->exact)
+        return value_with_item(list, NULL, value_text(rest));
+    return whole->all ? value_with_taints(list, taints_stepped(whole->all, RELATION_METHOD, "split")) : NULL;
+}
+
+static const Value *in_one_case(const char *text, bool upper) {
+    char *copy = arena_text(&engine.arena, text, strlen(text));
+    for (char *next = copy; *next; next++)
+        *next = (char)(upper ? toupper(*next) : tolower(*next));
+    return value_text(copy);
+}
+
+const Value *text_fold(const Value *text, const char *method, const Value *argument) {
+    if (!is_plain_constant(text) || (argument && !is_plain_constant(argument)))
+        return NULL;
+    if (strcasestr(method, "upper") || strcasestr(method, "lower"))
+        return in_one_case(text->text, strcasestr(method, "upper"));
+    if (starts_with(method, "len"))
+        return value_number((int64_t)strlen(text->text));
+    if (!argument)
+        return NULL;
+    const char *found = strstr(text->text, argument->text);
+    if (starts_with(method, "starts") || starts_with(method, "ends"))
+        return value_word((*method == 's' ? found == text->text : ends_with(text->text, argument->text))
+                              ? "true"
+                              : "false");
+    return value_number(found ? found - text->text : -1);
+}
+
 static const Value *format_argument(const Value *arguments, const char *key) {
     if (arguments->kind != VALUE_LIST && arguments->kind != VALUE_RECORD && isdigit((uint8_t)*key))
         return arguments;

@@ -165,6 +165,18 @@ const Value *value_element(const Value *container) {
     return value_merge(element, &unknown_value);
 }
 
+const Value *value_overlaid(const Value *record, const Value *other) {
+    const Value *result = record;
+    for (const Item *item = record->items; other->own && item && item < record->items + record->count; item++)
+        if (item->key && !item->value->function)
+            result = value_with_item(result, item->key,
+                                     value_merge(item->value, value_tainted(taints_stepped(
+                                                                  other->own, RELATION_MEMBER, item->key))));
+    for (unsigned i = 0; i < other->count; i++)
+        result = value_with_item(result, other->items[i].key, other->items[i].value);
+    return value_with_taints(result, other->own);
+}
+
 static const char *more_telling(const char *first, const char *second) {
     if (!first || !second)
         return first ? first : second;

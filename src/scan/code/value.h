@@ -120,6 +120,8 @@ const Value *value_item(const Value *container, const char *key);
 const Value *value_with_item(const Value *container, const char *key, const Value *item);
 const Value *value_without_item(const Value *list, const Value *index);
 const Value *value_element(const Value *container);
+/* With what `other` holds in place of its own items. */
+const Value *value_overlaid(const Value *record, const Value *other);
 
 /* taint.c */
 const Origin *origin_root(OriginKind kind, const char *key, Function *function, unsigned parameter);
@@ -151,4 +153,9 @@ const Value *value_concat(const Value *left, const Value *right);
 /* Understands %s and %(name)s, or {}, {0} and {name}, as `opening` says. The arguments are a list, a record
  * or a single value. */
 const Value *value_format(const Value *format, const Value *arguments, char opening);
+/* NULL where nothing is known of the result. `end` may be NULL. */
+const Value *value_slice(const Value *whole, const Value *start, const Value *end);
+const Value *value_split(const Value *whole, const Value *separator);
+/* The result of a constant's method, such as upper(), or NULL. `argument` may be NULL. */
+const Value *text_fold(const Value *text, const char *method, const Value *argument);
 bool looks_like_sql(const char *text);
