@@ -79,7 +79,7 @@ aliases:
   - {names: "*.{split,rsplit}", when: {0: ["/", os.sep, os.path.sep, path.sep]}, becomes: path.parts}
 
 sanitisers:
-  - names: path.parts.{-1,pop} os.path.split.{1,-1}
+  - names: path.parts.{-1,pop} os.path.{split,splitext}.{1,-1}
     rules: path-traversal
     bad: ["open(data.split('.')[-1])"]
     good: ["open(data.split('/')[-1])"]
@@ -127,8 +127,16 @@ checks:
     argument: receiver
     rules: path-traversal
     when: {receiver: <normalised>}
+    unless: {0: "..*"}
     bad: ["p = '/srv/' + data; assert p.startswith('/srv/'); open(p)"]
     good: ["p = os.path.realpath(data); assert p.startswith('/srv/'); open(p)"]
+  - names: "*.{startswith,startsWith}"
+    kind: "false"
+    argument: receiver
+    rules: path-traversal
+    when: {receiver: <normalised>, 0: "..*"}
+    bad: ["if not data.startswith('..'): open('/srv/' + data)", "p = os.path.normpath(data); p.startswith('..') and open(p)"]
+    good: ["p = os.path.normpath(data); assert not p.startswith('..'); open('/srv/' + p)"]
   # As for the sanitisers above.
   - names: "*{is_valid,isValid,is_safe,isSafe,is_allowed,isAllowed}*"
     bad: ["if is_long(data): os.system(data)"]

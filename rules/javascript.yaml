@@ -27,7 +27,7 @@ sources:
       ?event.{body,queryStringParameters,pathParameters,headers}
     bad: [cp.exec(req.body.a), "server.post('/', ({body}) => eval(body));\n", "req.on('data', chunk => eval(chunk))"]
     good: [cp.exec(req.method), fs.readFile(req.user.home)]
-  - names: "@*{Query,Body,Param,Headers,UploadedFile,Args} function({request,req,_,_req,_request}).{GET,POST,PUT,PATCH,DELETE} callback.?{socket,ws}.on.0 {,window.,document.}location.{hash,search,href}"
+  - names: "@*{Query,Body,Param,Headers,UploadedFile,Args} function({request,req,_,_req,_request}).{GET,POST,PUT,PATCH,DELETE} callback.?{socket,ws}.on.0 {,window.,document.}location.{hash,search,href} {,react-router.,react-router-dom.,next/navigation.}{useSearchParams,useParams}"
     bad: ["class A { get(@Param('name') name: string) { eval(name) } }\n"]
     good: ["class A { get(@Inject() name: string) { fs.readFile(name) } }\n"]
   - names: process.argv callback.{readline*.question,process.stdin.on}.0
@@ -52,7 +52,7 @@ sinks:
       - db.query("select a from b where c = ?", [data])
       - "pool.query({text: 'select $1', values: [data]})"
       - prisma.$queryRaw`select a from b where c = ${data}`
-  - names: "*{QueryBuilder,knex}*.{where,andWhere,orWhere,having,orderBy}"
+  - names: "*QueryBuilder*.{where,andWhere,orWhere,having,orderBy}"
     rule: sql-injection
     argument: 0
     when: {0: <text>}
@@ -116,7 +116,7 @@ sinks:
     good: [require("js-yaml").load(data)]
 
   - names: >
-      fs.{readFile, writeFile, appendFile, open, unlink, rm, rmdir, mkdir, readdir, stat, remove, outputFile, readJson}{,Sync}
+      fs.{readFile, writeFile, appendFile, open, unlink, rm, rmdir, mkdir, readdir, stat, exists, remove, outputFile, readJson}{,Sync}
       fs.{createReadStream,createWriteStream} ?request.files*.mv
     rule: path-traversal
     argument: 0
@@ -196,6 +196,7 @@ sinks:
 sanitisers:
   - names: >
       parseInt parseFloat Number Boolean BigInt Date Number.{parseInt,parseFloat} Math.* *.{length,size,digest,toFixed,toISOString}
+      zod*.{number,enum,boolean,uuid}*.{parse,safeParse}
       bcrypt*.{hash,hashSync} type.{number,boolean} type.*Parse{Int,Float,Bool,UUID,Enum}Pipe ?request.{method,user,session,app}
     bad: [cp.exec(String(data))]
     good: ["cp.exec('sleep ' + parseInt(data, 10))", cp.exec("sleep " + +data)]
@@ -206,6 +207,22 @@ sanitisers:
     rules: command-injection
     bad: [cp.exec(decodeURIComponent(data))]
     good: ["cp.exec('ls ' + require('shell-quote').quote([data]))"]
+  # What a narrow pattern finds.
+  - names: "*.exec"
+    when: {receiver: <text>}
+    unless: {receiver: [<open>, "*/*", '*\s*', "* *"]}
+    bad: ["cp.exec(/a=(.*)/.exec(data)[1])"]
+    good: ["cp.exec(/[0-9]+/.exec(data)[0])"]
+  - names: "*.match"
+    when: {0: <text>}
+    unless: {0: [<open>, "*/*", '*\s*', "* *"]}
+    bad: ["cp.exec(data.match(/a=(.*)/)[1])"]
+    good: ["cp.exec(data.match(/[0-9]+/)[0])"]
+  - names: path.normalize.{replace,replaceFirst}
+    rules: path-traversal
+    when: {0: '^(*\.\.*)+'}
+    bad: ["fs.readFile(path.normalize(data).replace(/a/g, ''))"]
+    good: ['fs.readFile("/srv/" + path.normalize(data).replace(/^(\.\.\/)+/, ""))']
   # Multer chooses where an upload is kept.
   - names: path.basename path.extname encodeURIComponent filenamify ?request.{file,files}.{path,filename,destination}
     rules: path-traversal
@@ -219,7 +236,7 @@ sanitisers:
 checks:
   - names: "*.test"
     when: {receiver: ["^*$", "?*"]}
-    unless: {receiver: <open>}
+    unless: {receiver: [<open>, "^*/*"]}
     bad: ["if (/[a-z]+/.test(data)) cp.exec(data)"]
     good: ["if (!/^[a-z]+$/.test(data)) return; cp.exec(data)"]
   - names: "*.match"
@@ -228,6 +245,13 @@ checks:
     unless: {0: <open>}
     bad: ["if (data.match(/^.*$/)) cp.exec(data)"]
     good: ["if (data.match(/^\\d+$/)) cp.exec(data)"]
+  # A pattern that lets a slash through says nothing of a path.
+  - names: "*.test"
+    rules: [sql-injection, command-injection, code-injection]
+    when: {receiver: "^*/*$"}
+    unless: {receiver: <open>}
+    bad: ["if (/^[a-z./]+$/.test(data)) fs.readFile(data)"]
+    good: ["if (/^[a-z./]+$/.test(data)) cp.exec(data)"]
   - names: Number.{isInteger,isFinite,isSafeInteger} net.{isIP,isIPv4} validator.{isInt,isNumeric,isAlphanumeric,isAlpha,isUUID,isIP,isFQDN}
     bad: ["if (validator.isEmpty(data)) cp.exec(data)"]
     good: ["if (net.isIP(data)) cp.exec(data)"]
@@ -242,13 +266,6 @@ checks:
     when: {0: <trusted>}
     bad: ["if (data in req.body) cp.exec(data)"]
     good: ["if (data in tools) cp.exec(data)"]
-  - names: "*.startsWith"
-    kind: "false"
-    argument: receiver
-    rules: path-traversal
-    when: {receiver: <normalised>, 0: "..*"}
-    bad: ["if (!data.startsWith('..')) fs.readFile(data)"]
-    good: ["const p = path.resolve(data); if (!path.relative('/srv', p).startsWith('..')) fs.readFile(p)"]
   - names: "*.indexOf"
     argument: receiver
     rules: path-traversal
@@ -280,6 +297,7 @@ models:
   - {kind: extend, argument: 0, names: Object.assign}
   - {kind: insert, names: "*.unshift"}
   - {kind: remove, names: "*.{pop,shift}"}
+  - {kind: entries, argument: 0, names: "Object.{entries,keys,values}"}
   - {kind: clear, names: "*.clear"}
   - {kind: slice, names: "*.slice"}
   - {kind: split, names: "*.split"}
@@ -289,6 +307,7 @@ models:
   - {kind: filter, names: "*.{filter,find}"}
   - {kind: every, names: "*.{every,some}"}
   - {kind: call, names: "*.{call,apply}", unless: {receiver: "Object.prototype.*"}}
+  - {kind: call, argument: 0, names: "process.nextTick setImmediate"}
   - {kind: promise, names: Promise}
   - {kind: put, names: "*.set"}
   - {kind: get, names: "*.get", unless: {0: "/*"}}

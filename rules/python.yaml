@@ -145,7 +145,7 @@ sinks:
 
   - names: >
       open {io,codecs,gzip,bz2,lzma,tarfile,aiofiles,os}.open os.{remove,unlink,rmdir,removedirs,mkdir,makedirs,listdir,scandir,walk,chmod,chown}
-      os.path.{exists,isfile} shutil.rmtree flask.send_file send_file *responses.FileResponse aiohttp.web.FileResponse zipfile.ZipFile
+      os.path.{exists,isfile,isdir,getsize} shutil.rmtree flask.send_file send_file *responses.FileResponse aiohttp.web.FileResponse zipfile.ZipFile
     rule: path-traversal
     argument: [0, file, path, filename, path_or_file]
     bad: ["open(os.path.join('/srv', data))", flask.send_file("/srv/" + data)]
@@ -246,6 +246,12 @@ sanitisers:
     when: {type: [int, float]}
     bad: ["os.system(flask.request.args.get('n', type=str))"]
     good: ["os.system(flask.request.args.get('n', type=int))"]
+  # What a narrow pattern finds.
+  - names: re.{match,fullmatch,search,findall}
+    when: {0: <text>}
+    unless: {0: [<open>, "*/*", '*\s*', "* *"]}
+    bad: ["os.system(re.search('a=(.*)', data).group(1))"]
+    good: ["os.system(re.search('[0-9]+', data).group())"]
   # What a lookup finds is not what it was asked with.
   - names: >
       *.objects*.{get,filter,exclude,first} *.query*.{get,get_or_404,filter,filter_by} *.{get_object_or_404,find_one,fetchone,fetchall}
@@ -255,7 +261,7 @@ sanitisers:
     rules: command-injection
     bad: [open(shlex.quote(data))]
     good: [os.system("ls " + shlex.quote(data))]
-  - names: "os.path.basename django.utils._os.safe_join *.{secure_filename,safe_join,get_valid_filename,slugify} secure_filename pathlib.*.{name,stem,suffix}"
+  - names: "os.path.basename django.utils._os.safe_join *.{secure_filename,safe_join,get_valid_filename,slugify} secure_filename pathlib.*.{name,stem,suffix} io.BytesIO"
     rules: path-traversal
     bad: [os.system(os.path.basename(data))]
     good: [open(os.path.basename(data)), open(pathlib.Path(data).name)]
@@ -272,27 +278,48 @@ checks:
   - names: re.{match,search}
     argument: 1
     when: {0: ["*$", '*\Z']}
-    unless: {0: <open>}
+    unless: {0: [<open>, "*/*"]}
     bad: ["if re.match('[a-z]+', data): os.system(data)", "if re.match('^.+$', data): os.system(data)"]
     good: ["if re.match('^[a-z]+$', data): os.system(data)"]
   - names: re.fullmatch
     argument: 1
-    unless: {0: <open>}
+    unless: {0: [<open>, "*/*"]}
     bad: ["if not re.fullmatch('[a-z]+', data): os.system(data)"]
     good: ["if re.fullmatch('[a-z]+', data) is not None: os.system(data)"]
   - names: "*.fullmatch"
-    unless: {receiver: [re, <open>]}
+    unless: {receiver: [re, <open>, "*/*"]}
     bad: ["if re.compile('.*').fullmatch(data): os.system(data)"]
     good: ["if re.compile('[a-z]+').fullmatch(data): os.system(data)"]
   - names: "*.match"
     when: {receiver: ["*$", '*\Z']}
-    unless: {receiver: <open>}
+    unless: {receiver: [<open>, "*/*"]}
     bad: ["if re.compile('[a-z]+').match(data): os.system(data)"]
     good: ["if re.compile('[a-z]+$').match(data): os.system(data)"]
   - names: "*.match"
     unless: {receiver: [re, <text>]}
     bad: ["if re.match('a', data): os.system(data)"]
     good: ["if NAME.match(data): os.system(data)"]
+  # A pattern that lets a slash through says nothing of a path.
+  - names: re.{match,search,fullmatch}
+    argument: 1
+    rules: [sql-injection, command-injection, code-injection]
+    when: {0: ["*/*$", '*/*\Z']}
+    unless: {0: <open>}
+    bad: ["if re.match('[a-z./]+$', data): open(data)"]
+    good: ["if re.match('[a-z./]+$', data): os.system(data)"]
+  - names: re.fullmatch
+    argument: 1
+    rules: [sql-injection, command-injection, code-injection]
+    when: {0: "*/*"}
+    unless: {0: <open>}
+    bad: ["if re.fullmatch('[a-z./]+', data): open(data)"]
+    good: ["if re.fullmatch('[a-z./]+', data): os.system(data)"]
+  - names: "*.{match,fullmatch}"
+    rules: [sql-injection, command-injection, code-injection]
+    when: {receiver: "*/*"}
+    unless: {receiver: <open>}
+    bad: ["if re.compile('[a-z./]+$').match(data): open(data)"]
+    good: ["if re.compile('[a-z./]+$').match(data): os.system(data)"]
   # A search for any character but some.
   - names: re.search
     kind: "false"
@@ -321,7 +348,7 @@ checks:
 models:
   - {kind: keep, names: "str bytes re.compile textwrap.dedent copy.{copy,deepcopy} iter"}
   - {kind: keep, argument: receiver, names: "*.{encode,copy,getvalue}", unless: {receiver: ["*jwt", codecs, base64]}}
-  - {kind: keep, argument: 1, names: "os.getenv os.environ.get *.{config,getenv} typing.cast"}
+  - {kind: keep, argument: [1, default], names: "os.getenv os.environ.get *.{config,getenv} typing.cast"}
   - {kind: normalise, names: "os.path.{realpath,abspath,normpath} *.resolve"}
   - {kind: path, names: "os.path.join pathlib.{Path,PurePath}"}
   - {kind: concat, names: io.StringIO}
@@ -333,6 +360,8 @@ models:
   - {kind: absorb, names: "*.{put,put_nowait,reverse,sort,remove,read_string,read_dict}"}
   - {kind: extend, names: "*.{extend,update}"}
   - {kind: insert, names: "*.{insert,appendleft}"}
+  - {kind: entries, names: "*.{items,keys,values}"}
+  - {kind: zip, names: "zip enumerate"}
   - {kind: clear, names: "*.clear"}
   - {kind: slice, names: "*.slice"}
   - {kind: split, names: "*.split"}

@@ -195,7 +195,7 @@ static int add_entry(RuleFile *file, json_t *item, Role role) {
                     {"names kind argument into when unless",
                      "keep normalise concat path printf format join list record append absorb put get remove "
                      "each then equals contains mix error stop slice split fold decode insert extend clear "
-                     "filter every call promise"},
+                     "filter every call promise entries zip"},
                     {"names becomes when unless", "any"}};
     RuleEntry *entry = ARENA_NEW(&file->rules->arena, RuleEntry, role);
     List names = {0};

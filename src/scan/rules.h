@@ -81,6 +81,8 @@ typedef enum ModelKind {
     MODEL_EVERY,
     MODEL_CALL,
     MODEL_PROMISE,
+    MODEL_ENTRIES,
+    MODEL_ZIP,
 } ModelKind;
 
 typedef struct Condition {

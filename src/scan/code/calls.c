@@ -1,5 +1,7 @@
 /* A call: of a function whose code is in the tree, of one that the rules know, or of one that nobody knows,
  * whose result is then taken to hold all that went in. */
+#include <ctype.h>
+
 #include "scan/code/engine.h"
 
 static void add_argument(List *list, const char *key, const Value *value, const Node *node) {
@@ -144,6 +146,17 @@ const Value *call_function(Function *function, Call *call) {
     return result;
 }
 
+static const char *next_field(const Node **members) {
+    while (*members) {
+        const Node *member = *members;
+        *members = member->next;
+        engine.fuel--;
+        if (member->kind == NODE_BLOCK && node_child(member, 0)->kind == NODE_ASSIGN)
+            return member->child->child->text;
+    }
+    return NULL;
+}
+
 static const Value *construct(const Value *class, Call *call) {
     const Value *constructor = class_constructor(class->class);
     Call inner = *call;
@@ -152,9 +165,23 @@ static const Value *construct(const Value *class, Call *call) {
         return inner.receiver.value;
     /* A data class, a record, or one whose constructor is a library's. */
     const Value *object = inner.receiver.value;
-    for (unsigned i = 0; i < call->count; i++)
-        object = value_with_item(object, call->arguments[i].key, call->arguments[i].value);
+    const Node *field = language() == LANGUAGE_PYTHON ? node_child(class->class->node, 1)->child : NULL;
+    for (unsigned i = 0; i < call->count; i++) {
+        const char *key = call->arguments[i].key;
+        object = value_with_item(object, key ? key : next_field(&field), call->arguments[i].value);
+    }
     return object;
+}
+
+/* A function with a capital letter that returns nothing is there to fill in "this". */
+static const Value *call_or_construct(Function *function, Call *call) {
+    bool constructs =
+        language() == LANGUAGE_SCRIPT && !call->receiver.value && isupper((uint8_t)*function->name);
+    if (constructs)
+        call->receiver.value = VALUE(VALUE_RECORD);
+    const Value *result = call_function(function, call);
+    return constructs && result && is_null(result) && call->receiver.value->count ? call->receiver.value
+                                                                                  : result;
 }
 
 const Taint *call_taints(const Call *call) {
@@ -235,7 +262,7 @@ static void enter_closed(const Call *call) {
 const Value *call_value(const Value *callee, Call call) {
     note_call_of_parameter(callee, &call);
     Call given = call;
-    const Value *result = callee->function              ? call_function(callee->function, &call)
+    const Value *result = callee->function              ? call_or_construct(callee->function, &call)
                           : callee->kind == VALUE_CLASS ? construct(callee, &call)
                                                         : NULL;
     given.is_exact = result;

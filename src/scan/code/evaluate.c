@@ -149,9 +149,9 @@ const Value *index_into(const Value *container, const Value *key, const Node *at
                               : NULL;
     if (letter)
         return letter;
-    bool from_unknown_end =
-        is_numbered && index < 0 && container->kind == VALUE_LIST && !container->exact && !container->own;
-    if (is_constant(key) && container->kind != VALUE_TEXT && !from_unknown_end)
+    bool has_no_known_place = is_numbered && (index < 0 || index >= container->count) &&
+                              container->kind == VALUE_LIST && !container->exact && !container->own;
+    if (is_constant(key) && container->kind != VALUE_TEXT && !has_no_known_place)
         return member_of(container, key->text, at, false);
     Value element = *value_element(container);
     /* A key that is found in a table of the program's own is one of the table's. */
@@ -203,6 +203,23 @@ static const Value *read_literal(const Node *node) {
     return value_of(value);
 }
 
+static bool is_getter(const Function *function) {
+    FOR_NODES(mark, node_child(function->node, 1)->child)
+    if (ends_with(mark->text, "property"))
+        return true;
+    return false;
+}
+
+static const Value *read_member(const Node *node) {
+    const Value *object = evaluate(node_child(node, 0)),
+                *length = equal(node->text, "length") ? text_fold(object, node->text, NULL) : NULL,
+                *member = length ? length : member_of(object, node->text, node, false);
+    if (!member->function || object->kind == VALUE_CLASS || !is_getter(member->function))
+        return member;
+    const Value *result = call_function(member->function, &(Call){node, {.value = object}});
+    return !result ? member : result->name ? result : value_named(result, member->name);
+}
+
 size_t stack_used(void) {
     return (size_t)(engine.stack - (const char *)__builtin_frame_address(0));
 }
@@ -226,9 +243,7 @@ static const Value *dispatch(const Node *node) {
     case NODE_NAME:
         return read_name(node, false);
     case NODE_MEMBER:
-        value = evaluate(first);
-        return (equal(node->text, "length") ? text_fold(value, node->text, NULL) : NULL)
-                   ?: member_of(value, node->text, node, false);
+        return read_member(node);
     case NODE_INDEX:
         value = evaluate(first);
         return index_into(value, evaluate(node_child(node, 1)), node);

@@ -50,6 +50,9 @@ static Node *lower_subscript(Lowerer *lowerer, const Syntax *syntax) {
 static Node *lower_call(Lowerer *lowerer, const Syntax *syntax) {
     const Syntax *arguments = syntax_child(syntax, "arguments"), *function = syntax_child(syntax, "function");
     const char *name = syntax_is(function, "identifier") ? text_of(lowerer, function) : "";
+    const Syntax *only = arguments && !syntax_nth(arguments, 1) ? syntax_nth(arguments, 0) : NULL;
+    if (equal(name, "__import__") && syntax_is(only, "string") && !syntax_child(only, "interpolation"))
+        return LEAF(NODE_IMPORT, syntax, lower(lowerer, only)->text);
     if (syntax_is(arguments, "generator_expression") && (equal(name, "all") || equal(name, "any")))
         return MAKE(NODE_UNARY, syntax, name,
                     lower_iteration(lowerer, arguments, lower_part(lowerer, arguments, "body")));
@@ -130,15 +133,29 @@ static Node *lower_if(Lowerer *lowerer, const Syntax *syntax) {
     return first;
 }
 
+/* A break skips it. */
+static Node *lower_loop_else(Lowerer *lowerer, const Syntax *syntax) {
+    return syntax_child(syntax, "alternative") ? MAKE(NODE_IF, syntax, "", NOTHING, PART("alternative"))
+                                               : NULL;
+}
+
+static Node *lower_delete(Lowerer *lowerer, const Syntax *syntax) {
+    Node *target = PART("0");
+    if (target->kind != NODE_INDEX)
+        return target;
+    Node *key = TAKE(target->child->next);
+    return MAKE(NODE_CALL, syntax, "", MAKE(NODE_MEMBER, syntax, "pop", target->child), key);
+}
+
 static Node *lower_for(Lowerer *lowerer, const Syntax *syntax) {
     return MAKE(NODE_BLOCK, syntax, "",
                 for_each(lowerer, syntax, PART("left"), PART("right"), NULL, PART("body")),
-                PART("alternative"));
+                lower_loop_else(lowerer, syntax));
 }
 
 static Node *lower_while(Lowerer *lowerer, const Syntax *syntax) {
     return MAKE(NODE_BLOCK, syntax, "", MAKE(NODE_LOOP, syntax, "", PART("condition"), PART("body")),
-                PART("alternative"));
+                lower_loop_else(lowerer, syntax));
 }
 
 static Node *lower_comprehension(Lowerer *lowerer, const Syntax *syntax) {
@@ -260,10 +277,13 @@ static Node *lower_definition(Lowerer *lowerer, const Syntax *whole) {
     const Syntax *syntax =
         syntax_is(whole, "decorated_definition") ? syntax_child(whole, "definition") : whole;
     const char *name = text_of(lowerer, syntax_child(syntax, "name"));
+    Node *marks = syntax_is(syntax, "class_definition") ? NULL : lower_all(lowerer, whole, "decorator");
+    /* The name stays the getter's. */
+    if (marks && (equal(marks->text, "setter") || equal(marks->text, "deleter")))
+        name = arena_join(lowerer->arena, name, " ", marks->text);
     return declare(lowerer, whole, name,
-                   syntax_is(syntax, "class_definition")
-                       ? lower_class(lowerer, syntax, name)
-                       : lower_function(lowerer, syntax, lower_all(lowerer, whole, "decorator")));
+                   syntax_is(syntax, "class_definition") ? lower_class(lowerer, syntax, name)
+                                                         : lower_function(lowerer, syntax, marks));
 }
 
 static Node *lower_import(Lowerer *lowerer, const Syntax *syntax) {
@@ -325,6 +345,7 @@ const Row python_rows[] = {
     {"return_statement", NODE_RETURN, {"0"}},
     {"yield", NODE_RETURN, {"0"}, FLAG_CONTINUES},
     {"raise_statement", NODE_THROW, {"0"}},
+    {"delete_statement", .lower = lower_delete},
     {"break_statement", NODE_BREAK},
     {"continue_statement", NODE_CONTINUE},
     {"lambda", .lower = lower_lambda},

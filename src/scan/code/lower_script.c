@@ -39,6 +39,9 @@ static bool replaces_once(Lowerer *lowerer, const Syntax *pattern) {
 static Node *lower_call(Lowerer *lowerer, const Syntax *syntax) {
     const Syntax *function = syntax_nth(syntax, 0), *list = syntax_child(syntax, "arguments");
     Node *callee = lower(lowerer, function);
+    if (syntax_is(list, "template_string") && callee->kind == NODE_MEMBER &&
+        equal(callee->child->text, "String"))
+        return lower(lowerer, list);
     if (syntax_is(list, "template_string"))
         return MAKE(NODE_CALL, syntax, "", MAKE(NODE_MEMBER, syntax, "`", callee), lower(lowerer, list));
     if (list && callee->kind == NODE_MEMBER && equal(callee->text, "replace") &&
@@ -180,7 +183,9 @@ static Node *lower_function(Lowerer *lowerer, const Syntax *syntax) {
     Node *code = syntax_is(body, "statement_block") ? lower(lowerer, body)
                                                     : MAKE(NODE_RETURN, body, "", lower(lowerer, body));
     return flagged(MAKE(NODE_FUNCTION, syntax, text_of(lowerer, syntax_child(syntax, "name")),
-                        MAKE(NODE_LIST, syntax, "", parameters.first), LEAF(NODE_LIST, syntax, ""),
+                        MAKE(NODE_LIST, syntax, "", parameters.first),
+                        MAKE(NODE_LIST, syntax, "",
+                             syntax_child(syntax, "get") ? LEAF(NODE_NAME, syntax, "property") : NULL),
                         MAKE(NODE_BLOCK, body, "", fields.first, code)),
                    (syntax_is(syntax, "arrow_function") ? FLAG_ARROW : 0) |
                        (syntax_child(syntax, "static") ? FLAG_STATIC : 0));
@@ -199,7 +204,8 @@ static Node *lower_class(Lowerer *lowerer, const Syntax *syntax) {
         const Syntax *key = syntax_child(child, "name");
         Node *name = LEAF(NODE_NAME, child, text_of(lowerer, key ? key : syntax_child(child, "property")));
         if (syntax_is(child, "method_definition"))
-            chain_add(&members, declare(lowerer, child, name->text, lower_function(lowerer, child)));
+            chain_add(&members, declare(lowerer, child, syntax_child(child, "set") ? "a setter" : name->text,
+                                        lower_function(lowerer, child)));
         else if (ends_with(child->type, "field_definition"))
             chain_add(&members,
                       flagged(MAKE(NODE_ASSIGN, child, "", name, lower_part(lowerer, child, "value"),

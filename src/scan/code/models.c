@@ -136,6 +136,10 @@ static const Value *change_container(const RuleEntry *model, const Call *call) {
     } else if (model->kind == MODEL_PUT && call->count == 3 && language() == LANGUAGE_PYTHON &&
                key_of(call, 2)->exact) {
         container = put_in_section(container, call);
+    } else if (model->kind == MODEL_PUT && call->count == 2 && equal(call->key, "setdefault") &&
+               key_of(call, 1)->exact && key_of(call, 1)->text) {
+        result = value_merge(index_into(container, key_of(call, 1), call->node), call->arguments[1].value);
+        container = value_with_item(container, key_of(call, 1)->text, result);
     } else if (model->kind == MODEL_PUT && call->count >= 2) {
         const Value *key = key_of(call, call->count - 1), *value = call->arguments[call->count - 1].value;
         if (key->exact && key->text)
@@ -156,9 +160,9 @@ static const Value *change_container(const RuleEntry *model, const Call *call) {
 
 static const Value *get(const RuleEntry *model, const Call *call) {
     const Value *container = entry_argument(model, call, "receiver").value;
-    if (!container || container->kind == VALUE_MODULE || call->count == 0)
-        return NULL;
     unsigned first = container != call->receiver.value;
+    if (!container || call->count == 0 || (container->kind == VALUE_MODULE && !first))
+        return NULL;
     const Value *key = first < call->count ? call->arguments[first].value : &unknown_value;
     const Value *pair = call->count == 2 && !first ? key_of(call, 2) : key;
     const Value *found = pair->exact && pair->text ? value_item(container, pair->text) : NULL;
@@ -262,11 +266,44 @@ static const Value *decoded(const Call *call) {
     return value_tainted(taints);
 }
 
+static const Value *entry_of(const char *method, const Value *key, const Value *value) {
+    return equal(method, "keys") ? key
+           : equal(method, "values")
+               ? value
+               : value_with_item(value_with_item(VALUE(VALUE_LIST, true), NULL, key), NULL, value);
+}
+
+/* A list that holds one item, which stands for them all. */
+static const Value *list_of_any(const Value *item) {
+    return VALUE(VALUE_LIST, .count = 1, .items = NEW(Item, NULL, item));
+}
+
+static const Value *entries(const RuleEntry *model, const Call *call) {
+    const Value *record = entry_argument(model, call, "receiver").value;
+    if (!record || record->kind != VALUE_RECORD || record->class || !record->count)
+        return NULL;
+    const Value *key = value_tainted(taints_stepped(record->own, RELATION_METHOD, "keys"));
+    return list_of_any(entry_of(call->key, key, value_element(record)));
+}
+
+/* enumerate() zips numbers with its argument. */
+static const Value *zip(const Call *call) {
+    const Value *row = VALUE(VALUE_LIST, true);
+    if (equal(call->key, "enumerate"))
+        row = value_with_item(row, NULL, &unknown_value);
+    for (unsigned i = 0; i < call->count && !call->arguments[i].key; i++)
+        row = value_with_item(row, NULL, value_element(call->arguments[i].value));
+    return list_of_any(row);
+}
+
 static const Value *take_apart(const RuleEntry *model, const Call *call) {
     const Value *whole = entry_argument(model, call, "receiver").value,
                 *first = model->arguments.count ? NULL : call_argument(call, "0").value;
     if (!whole || call->count > (model->kind == MODEL_SLICE ? 2 : 1))
         return NULL;
+    /* What is proved of a text in one case holds for the text. */
+    if (!whole->exact && whole->all && (strcasestr(call->key, "upper") || strcasestr(call->key, "lower")))
+        return whole;
     return model->kind == MODEL_SLICE   ? value_slice(whole, first, call_argument(call, "1").value)
            : model->kind == MODEL_SPLIT ? value_split(whole, first)
                                         : text_fold(whole, call->key, first);
@@ -320,6 +357,10 @@ static const Value *run_model(const RuleEntry *model, const Call *call) {
     case MODEL_SPLIT:
     case MODEL_FOLD:
         return take_apart(model, call);
+    case MODEL_ENTRIES:
+        return entries(model, call);
+    case MODEL_ZIP:
+        return zip(call);
     case MODEL_DECODE:
         return decoded(call);
     case MODEL_CALL:

@@ -151,15 +151,17 @@ const Value *value_without_item(const Value *list, const Value *key) {
 }
 
 const Value *value_element(const Value *container) {
-    const Value *element =
-        container->count && (container->exact || container->kind != VALUE_LIST) && !container->own
-            ? NULL
-            : VALUE(.name = container->name ? JOIN(container->name, "", "") : NULL,
-                    .text = container->kind == VALUE_LIST ? container->text : NULL,
-                    .own = taints_stepped(container->own, RELATION_MEMBER, "*"));
+    bool holds_rows = container->count && container->items[0].value->kind == VALUE_LIST;
+    const Value *element = container->count &&
+                                   (container->exact || container->kind != VALUE_LIST || holds_rows) &&
+                                   !container->own
+                               ? NULL
+                               : VALUE(.name = container->name ? JOIN(container->name, "", "") : NULL,
+                                       .text = container->kind == VALUE_LIST ? container->text : NULL,
+                                       .own = taints_stepped(container->own, RELATION_MEMBER, "*"));
     for (unsigned i = 0; i < container->count; i++)
         element = value_merge(element, container->items[i].value);
-    if (!element->exact)
+    if (!element->exact || element->kind == VALUE_LIST)
         return element;
     /* More may be added by code that the engine does not see. */
     return value_merge(element, &unknown_value);
