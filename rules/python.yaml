@@ -236,7 +236,7 @@ mentions:
 sanitisers:
   - names: >
       int float bool len abs round hash id ord type isinstance uuid.UUID decimal.Decimal ipaddress.{ip_address,ip_network,IPv4Address}
-      datetime.* hashlib.* *.{hexdigest,hex,isoformat,strftime,pk} generate_password_hash
+      datetime.* hashlib.* *.{hexdigest,hex,isoformat,strftime,pk,__class__} generate_password_hash
       type.{int,float,bool,typing.Literal,Literal,uuid.UUID,datetime.date,datetime.datetime} type.*.{Request,HttpRequest,Response,Session}
       @*{Depends,Security} @*{mock,pytest}.* function(request).test*
       handler.{request,response,db,session,user,current_user} ?request.{method,user,session,app,state}
