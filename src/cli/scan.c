@@ -111,7 +111,10 @@ static int run_worker(const ScanOptions *options, int order, const char *root, c
     put_string(&body, root);
     put_u8(&body, (uint8_t)options->format);
     put_u8(&body, (uint8_t)options->scope);
-    put_string(&body, options->base);
+    /* During `git commit -a`, what is staged is in an index of its own. */
+    const char *named = options->scope == SCOPE_STAGED ? getenv("GIT_INDEX_FILE") : NULL;
+    AUTO_FREE char *index = named ? realpath(named, NULL) : NULL;
+    put_string(&body, index ? index : options->base);
     put_string(&body, getenv("HOME"));
     put_string(&body, getenv("XDG_CONFIG_HOME"));
     if (given < 0 || output < 0 || write_all(given, input->data, input->length) < 0 ||

@@ -17,15 +17,15 @@ typedef struct Change {
     Strings code_files;
 } Change;
 
-static void add_file(Change *change, const char *path) {
+static void add_file(Change *change, const char *path, size_t size) {
     void **slot = table_slot(change->arena, &change->scanned, path);
     if (*slot)
         return;
     *slot = change;
     list_add(change->arena, change->old_scans,
-             ARENA_NEW(change->arena, FileScan, change->before, path, json_object()));
+             ARENA_NEW(change->arena, FileScan, change->before, path, json_object(), size));
     list_add(change->arena, change->new_scans,
-             ARENA_NEW(change->arena, FileScan, change->after, path, json_object()));
+             ARENA_NEW(change->arena, FileScan, change->after, path, json_object(), size));
 }
 
 /* A name whose users may now have other findings. */
@@ -45,13 +45,29 @@ static const char *module_word(Arena *arena, const char *path) {
     return arena_text(arena, name, length);
 }
 
+static bool has_rival(const Change *change, const char *path, const char *module) {
+    static const char *const endings[] = {".py", ".js", ".ts", "/index.js", "/index.ts", "/__init__.py"};
+    AUTO_FREE char *folder = path_folder(path);
+    AUTO_FREE char *stem =
+        starts_with(path_name(path), module) ? path_join(folder, module) : string_copy(folder);
+    for (size_t i = 0; i < COUNT_OF(endings); i++)
+        if (tree_has(change->before->tree, arena_join(change->arena, stem, endings[i], "")))
+            return true;
+    return false;
+}
+
 static void add_leads(Change *change, const FileScan *old, const FileScan *new, List *leads) {
     const char *name;
     json_t *contract;
+    const char *module = module_word(change->arena, new->path);
+    /* Its users may now get another module in its place, or it in another's. */
+    if (old->exists ? !new->exists &&json_object_size(old->contracts)
+                    : new->exists && has_rival(change, new->path, module))
+        list_add(change->arena, leads, ARENA_NEW(change->arena, Lead, new->path, module, ""));
     json_object_foreach (old->contracts, name, contract)
         if (new->exists && !json_equal(contract, json_object_get(new->contracts, name)))
             list_add(change->arena, leads,
-                     ARENA_NEW(change->arena, Lead, new->path, module_word(change->arena, new->path),
+                     ARENA_NEW(change->arena, Lead, new->path, module,
                                equal(name, "default") || equal(name, "exports") ? "" : name));
 }
 
@@ -69,8 +85,9 @@ static bool mentions(const char *text, const char *word) {
 static int is_code(void *context, const char *path) {
     Language language;
     Grammar grammar;
-    return ends_with(path, "/") ? !ends_with(path, "node_modules/")
-                                : language_of(path, NULL, &language, &grammar);
+    return ends_with(path, "/")
+               ? !ends_with(path, "node_modules/")
+               : !strchr(path_name(path), '.') || language_of(path, NULL, &language, &grammar);
 }
 
 static bool may_use(const char *path, const char *text, const Lead *lead) {
@@ -79,17 +96,15 @@ static bool may_use(const char *path, const char *text, const Lead *lead) {
     size_t folder = (size_t)(path_name(path) - path);
     bool beside =
         folder == (size_t)(path_name(lead->path) - lead->path) && strncmp(path, lead->path, folder) == 0;
-    if (!language_of(path, NULL, &own, &grammar) || !language_of(lead->path, NULL, &other, &grammar) ||
+    if (!language_of(path, text, &own, &grammar) || !language_of(lead->path, NULL, &other, &grammar) ||
         own != other)
         return false;
-    /* A script may import it under any name. A package may pass it on under its own. */
     AUTO_FREE char *package = path_folder(lead->path);
-    return own == LANGUAGE_SCRIPT && *lead->module && mentions(text, lead->module) &&
-                   (strstr(text, "import ") || !*lead->name || mentions(text, lead->name) ||
-                    strstr(text, "require("))
-               ? true
-               : mentions(text, lead->name) && *lead->name &&
-                     (beside || mentions(text, lead->module) || mentions(text, path_name(package)));
+    bool names_module = *lead->module && mentions(text, lead->module);
+    /* A script may import it under any name. A package may pass it on under its own. */
+    if (!*lead->name || (own == LANGUAGE_SCRIPT && names_module))
+        return names_module;
+    return mentions(text, lead->name) && (beside || names_module || mentions(text, path_name(package)));
 }
 
 static int add_users(Change *change, const List *leads) {
@@ -106,7 +121,7 @@ static int add_users(Change *change, const List *leads) {
             continue;
         FOR_EACH (const Lead, lead, leads)
             if (may_use(path, buffer_text(&source.text), lead)) {
-                add_file(change, arena_text(change->arena, path, strlen(path)));
+                add_file(change, arena_text(change->arena, path, strlen(path)), source.text.length);
                 break;
             }
     }
@@ -130,10 +145,10 @@ int scan_change(const Checks *checks, Program *before, Program *after, List *old
     static Arena arena;
     Change change = {before, after, {0}, &arena, old_scans, new_scans};
     int result = 0;
-    FOR_EACH (const Override, override, &before->tree->overrides)
-        add_file(&change, override->path);
-    FOR_EACH (const Override, override, &after->tree->overrides)
-        add_file(&change, override->path);
+    for (int side = 0; side < 2; side++)
+        FOR_EACH (const Override, override, &(side ? after : before)->tree->overrides)
+            if (!override->is_context)
+                add_file(&change, override->path, override->content.length);
     for (uint32_t wave = 1, first = 0; result == 0 && first < new_scans->count; wave++) {
         List leads = {0};
         result = scan_wave(checks, &change, first, &leads);

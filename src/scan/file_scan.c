@@ -32,6 +32,38 @@ static bool is_data(const Source *source) {
     return !dot || dot == name || starts_with(name, ".env") || strcasestr(DATA_ENDINGS, ending);
 }
 
+/* Python reads a file in any codec that its first two lines name, UTF-7 too. These keep ASCII as it is. */
+static bool has_usual_codec(const Source *source) {
+    static const char *const usual[] = {"utf-8",    "utf8",    "utf_8",    "ascii", "us-ascii",    "latin",
+                                        "iso-8859", "iso8859", "iso_8859", "cp125", "windows-125", "koi8",
+                                        "euc",      "gb",      "big5",     "shift", "mac"};
+    for (uint32_t number = 1; number <= 2; number++) {
+        Reader line = source_line(source, number);
+        AUTO_FREE char *text = string_from(line.next, line.left);
+        const char *name = text[strspn(text, " \t\f")] == '#' ? text : NULL;
+        while (name && (name = strstr(name, "coding")) &&
+               (name += strlen("coding"), *name != ':' && *name != '=')) {
+        }
+        for (size_t i = 0; name && i < COUNT_OF(usual); i++)
+            if (strncasecmp(name + 1 + strspn(name + 1, " \t"), usual[i], strlen(usual[i])) == 0)
+                return true;
+        if (name)
+            return false;
+    }
+    return true;
+}
+
+/* Java reads these before anything else, so one of them can end a comment or a text. */
+static bool has_structural_escape(const char *text) {
+    for (; (text = strstr(text, "\\u")); text++) {
+        const char *digits = text + 1 + strspn(text + 1, "u");
+        if (starts_with(digits, "00") && digits[2] && digits[3] &&
+            strcasestr("0a 0d 22 2a 2f", (char[]){digits[2], digits[3], 0}))
+            return true;
+    }
+    return false;
+}
+
 static void scan_code(const Checks *checks, FileScan *scan, const CodeFile *file) {
     AUTO_FREE char *partial =
         string_format("it has a syntax error on line %u; the code around that was scanned", file->error_line);
@@ -40,6 +72,10 @@ static void scan_code(const Checks *checks, FileScan *scan, const CodeFile *file
                      : code_analyse(scan->program, checks->rules, file, scan->findings, scan->contracts);
     if (result < 0)
         set_gap(scan, GAP_FAILED, failure());
+    else if (file->language == LANGUAGE_PYTHON && !has_usual_codec(&file->source))
+        set_gap(scan, GAP_FAILED, "it declares an encoding that the scanner does not read");
+    else if (file->language == LANGUAGE_JAVA && has_structural_escape(buffer_text(&file->source.text)))
+        set_gap(scan, GAP_PARTIAL, "it has a Unicode escape that may end a comment or a text");
     else if (file->error_line || result > 0)
         set_gap(scan, GAP_PARTIAL,
                 file->error_line
@@ -132,8 +168,18 @@ static void *work(void *context) {
     return NULL;
 }
 
+static int larger_first(const void *a, const void *b) {
+    size_t first = (*(FileScan *const *)a)->size, second = (*(FileScan *const *)b)->size;
+    return (first < second) - (first > second);
+}
+
 int scan_files(const Checks *checks, FileScan **scans, size_t count) {
-    Batch batch = {checks, scans, count};
+    AUTO_FREE FileScan **sorted = allocate((count + 1) * sizeof(FileScan *));
+    for (size_t i = 0; i < count; i++)
+        sorted[i] = scans[i];
+    /* Or one thread is left alone with a large file at the end. */
+    qsort(sorted, count, sizeof(FileScan *), larger_first);
+    Batch batch = {checks, sorted, count};
     AUTO_FREE pthread_t *threads = allocate(checks->threads * sizeof *threads);
     pthread_attr_t attributes;
     size_t started = 0;

@@ -12,6 +12,7 @@ typedef struct FileScan {
     const Program *program;
     const char *path;
     json_t *contracts; /* NULL if they are not wanted */
+    size_t size;       /* roughly, or 0 */
 
     json_t *findings;
     bool exists, has_dependencies;

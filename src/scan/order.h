@@ -14,8 +14,8 @@ typedef enum ScanScope { SCOPE_PATHS, SCOPE_BASE, SCOPE_STAGED, SCOPE_DIFF } Sca
 /* The first descriptor of each is the order. Those that scan write the report to the second, and reply with
  * string JSON: its summary. */
 enum {
-    /* string absolute root, u8 ScanFormat, u8 ScanScope, string base, string $HOME, string $XDG_CONFIG_HOME.
-     * The third descriptor holds the patch, or strings: the paths. */
+    /* string absolute root, u8 ScanFormat, u8 ScanScope, string base or index, string $HOME, string
+     * $XDG_CONFIG_HOME. The third descriptor holds the patch, or strings: the paths. */
     SCAN_FOLDER = MESSAGE_FIRST_OWN,
     /* string absolute workspace, string base or "", string $HOME, string $XDG_CONFIG_HOME. Checks the rule
      * files, and adds the base to the order. */

@@ -2,17 +2,20 @@
 #include <git2.h>
 
 #include "base/error.h"
+#include "base/file.h"
 #include "scan/subject.h"
 
 typedef struct Comparison {
     git_repository *repository;
     git_object *named, *base, *head;
     git_tree *tree;
+    git_index *index;
     git_diff *diff;
 } Comparison;
 
 static void comparison_free(Comparison *comparison) {
     git_diff_free(comparison->diff);
+    git_index_free(comparison->index);
     git_tree_free(comparison->tree);
     git_object_free(comparison->named);
     git_object_free(comparison->base);
@@ -46,55 +49,105 @@ static int find_base(Comparison *comparison, const char *name) {
                : 0;
 }
 
-static int add_version(Tree *tree, git_repository *repository, const char *path, const git_diff_file *file) {
+static int add_version(Tree *tree, git_repository *repository, const char *path, uint32_t mode,
+                       const git_oid *id, bool is_context) {
     git_blob *blob = NULL;
-    if (!file->mode || file->mode == GIT_FILEMODE_COMMIT || git_oid_is_zero(&file->id))
-        return tree_override(tree, path, file->mode == GIT_FILEMODE_COMMIT ? FILE_OTHER : FILE_ABSENT,
-                             (Reader){0}),
-               0;
-    if (git_blob_lookup(&blob, repository, &file->id) < 0)
+    bool has_blob = mode && mode != GIT_FILEMODE_COMMIT && !git_oid_is_zero(id);
+    if (has_blob && git_blob_lookup(&blob, repository, id) < 0)
         return fail_in_git(path);
-    tree_override(tree, path, S_ISREG(file->mode) ? FILE_REGULAR : FILE_OTHER,
-                  (Reader){.next = git_blob_rawcontent(blob), .left = git_blob_rawsize(blob)});
+    FileKind kind = has_blob && S_ISREG(mode)                 ? FILE_REGULAR
+                    : has_blob || mode == GIT_FILEMODE_COMMIT ? FILE_OTHER
+                                                              : FILE_ABSENT;
+    tree_override(tree, path, kind,
+                  blob ? (Reader){.next = git_blob_rawcontent(blob), .left = git_blob_rawsize(blob)}
+                       : (Reader){0})
+        ->is_context = is_context;
     git_blob_free(blob);
     return 0;
 }
 
-int subject_add_revisions(Subject *subject, const Revisions *revisions) {
-    CLEANUP(comparison_free) Comparison comparison = {0};
+/* With `is_context`, the diff's old side holds for both trees, wherever the change has not said otherwise. */
+static int add_diff(Subject *subject, Comparison *comparison, const Revisions *revisions, bool is_context) {
     AUTO_FREE char *prefix = string_format("%s%s", revisions->inner, *revisions->inner ? "/" : "");
-    git_diff_options options = GIT_DIFF_OPTIONS_INIT;
-    options.flags = GIT_DIFF_INCLUDE_UNTRACKED | GIT_DIFF_RECURSE_UNTRACKED_DIRS |
-                    GIT_DIFF_INCLUDE_TYPECHANGE | GIT_DIFF_INCLUDE_UNREADABLE;
-    options.ignore_submodules = GIT_SUBMODULE_IGNORE_DIRTY;
-    subject->is_change = true;
-    /* Nothing that a repository configures is run here, so it may be another user's. */
-    git_libgit2_opts(GIT_OPT_SET_OWNER_VALIDATION, 0);
-    for (int level = GIT_CONFIG_LEVEL_SYSTEM; level <= GIT_CONFIG_LEVEL_GLOBAL; level++)
-        git_libgit2_opts(GIT_OPT_SET_SEARCH_PATH, level, "");
-    if (git_repository_open_ext(&comparison.repository, revisions->top, GIT_REPOSITORY_OPEN_NO_SEARCH, NULL) <
-            0 ||
-        git_ignore_add_rule(comparison.repository, buffer_text(revisions->excludes)) < 0)
-        return fail_in_git("cannot open the repository");
-    if (find_base(&comparison, revisions->base) < 0)
-        return -1;
-    if ((revisions->staged ? git_diff_tree_to_index(&comparison.diff, comparison.repository, comparison.tree,
-                                                    NULL, &options)
-                           : git_diff_tree_to_workdir_with_index(&comparison.diff, comparison.repository,
-                                                                 comparison.tree, &options)) < 0)
-        return fail_in_git("cannot compare with the base");
-    for (size_t i = 0; i < git_diff_num_deltas(comparison.diff); i++) {
-        const git_diff_delta *delta = git_diff_get_delta(comparison.diff, i);
+    for (size_t i = 0; i < git_diff_num_deltas(comparison->diff); i++) {
+        const git_diff_delta *delta = git_diff_get_delta(comparison->diff, i);
+        const git_diff_file *old = &delta->old_file, *new = is_context ? old : &delta->new_file;
         const char *whole = delta->new_file.path;
         if (!starts_with(whole, prefix) || equal(whole, prefix))
             continue;
         /* A repository within this one is named as a folder. */
         AUTO_FREE char *path =
             string_from(whole + strlen(prefix), strlen(whole + strlen(prefix)) - ends_with(whole, "/"));
-        if (add_version(&subject->before, comparison.repository, path, &delta->old_file) < 0 ||
+        if (is_context && tree_override_of(&subject->before, path))
+            continue;
+        if (add_version(&subject->before, comparison->repository, path, old->mode, &old->id, is_context) <
+                0 ||
             (revisions->staged &&
-             add_version(&subject->after, comparison.repository, path, &delta->new_file) < 0))
+             add_version(&subject->after, comparison->repository, path, new->mode, &new->id, is_context) < 0))
+            return -1;
+    }
+    git_diff_free(TAKE(comparison->diff));
+    return 0;
+}
+
+/* Ignore rules, or a flag in the index, can keep a file out of every diff. */
+static int pin_rule_files(Subject *subject, const Comparison *comparison, const char *inner) {
+    AUTO_STRINGS Strings names = {0};
+    if (tree_list(&subject->before, REPOSITORY_RULES, &names) < 0)
+        return -1;
+    for (size_t i = 0; i < names.count; i++) {
+        AUTO_FREE char *path = path_join(REPOSITORY_RULES, names.items[i]);
+        AUTO_FREE char *whole = path_join(inner, path);
+        git_tree_entry *entry = NULL;
+        if (ends_with(path, "/") || tree_override_of(&subject->before, path))
+            continue;
+        bool known = comparison->tree && git_tree_entry_bypath(&entry, comparison->tree, whole) == 0;
+        int result = add_version(&subject->before, comparison->repository, path,
+                                 known ? git_tree_entry_filemode(entry) : 0,
+                                 known ? git_tree_entry_id(entry) : NULL, true);
+        git_tree_entry_free(entry);
+        if (result < 0)
             return -1;
     }
     return 0;
+}
+
+static int open_repository(Comparison *comparison, const Revisions *revisions) {
+    /* Nothing that a repository configures is run here, so it may be another user's. */
+    git_libgit2_opts(GIT_OPT_SET_OWNER_VALIDATION, 0);
+    for (int level = GIT_CONFIG_LEVEL_SYSTEM; level <= GIT_CONFIG_LEVEL_GLOBAL; level++)
+        git_libgit2_opts(GIT_OPT_SET_SEARCH_PATH, level, "");
+    if (git_repository_open_ext(&comparison->repository, revisions->top, GIT_REPOSITORY_OPEN_NO_SEARCH,
+                                NULL) < 0 ||
+        git_repository_set_workdir(comparison->repository, revisions->top, false) < 0 ||
+        git_ignore_add_rule(comparison->repository, buffer_text(revisions->excludes)) < 0 ||
+        (revisions->index ? git_index_open(&comparison->index, revisions->index)
+                          : git_repository_index(&comparison->index, comparison->repository)) < 0)
+        return fail_in_git("cannot open the repository");
+    return find_base(comparison, revisions->base);
+}
+
+int subject_add_revisions(Subject *subject, const Revisions *revisions) {
+    CLEANUP(comparison_free) Comparison comparison = {0};
+    git_diff_options options = GIT_DIFF_OPTIONS_INIT;
+    options.flags = GIT_DIFF_INCLUDE_TYPECHANGE | GIT_DIFF_INCLUDE_UNREADABLE |
+                    (revisions->staged ? 0 : GIT_DIFF_INCLUDE_UNTRACKED | GIT_DIFF_RECURSE_UNTRACKED_DIRS);
+    options.ignore_submodules = GIT_SUBMODULE_IGNORE_DIRTY;
+    subject->is_change = true;
+    if (open_repository(&comparison, revisions) < 0)
+        return -1;
+    git_repository *repository = comparison.repository;
+    if ((revisions->staged ? git_diff_tree_to_index(&comparison.diff, repository, comparison.tree,
+                                                    comparison.index, &options)
+                           : git_diff_tree_to_workdir_with_index(&comparison.diff, repository,
+                                                                 comparison.tree, &options)) < 0)
+        return fail_in_git("cannot compare with the base");
+    if (add_diff(subject, &comparison, revisions, false) < 0)
+        return -1;
+    if (revisions->staged &&
+        git_diff_index_to_workdir(&comparison.diff, repository, comparison.index, &options) < 0)
+        return fail_in_git("cannot compare with the index");
+    if (revisions->staged && add_diff(subject, &comparison, revisions, true) < 0)
+        return -1;
+    return pin_rule_files(subject, &comparison, revisions->inner);
 }

@@ -158,11 +158,16 @@ json_t *scan_subject(const ScanOrder *order, Subject *subject, int advisories, u
         return NULL;
     AUTO_JSON json_t *findings = findings_of(&scans);
     AUTO_JSON json_t *old = findings_of(&old_scans);
-    AUTO_JSON json_t *suppressed = json_array();
+    /* Each side by itself, or a fault could leave a place where it was excused, and pass for an old one. */
+    const Tree *tree = subject->is_change ? &subject->after : &subject->before;
+    AUTO_JSON json_t *suppressed =
+        suppress_findings(rules, order->suppressions ? tree : NULL, &subject->before, findings);
+    AUTO_JSON json_t *old_suppressed =
+        suppress_findings(rules, order->suppressions ? &subject->before : NULL, &subject->before, old);
     json_t *report = report_new(NULL);
     json_int_t scanned = 0;
     subtract_findings(findings, old);
-    suppress_findings(subject, rules, order->suppressions, findings, suppressed);
+    subtract_findings(suppressed, old_suppressed);
     FOR_EACH (const FileScan, scan, &scans) {
         bool is_subject = !subject->is_change || tree_override_of(&subject->before, scan->path) ||
                           tree_override_of(&subject->after, scan->path);

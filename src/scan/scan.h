@@ -5,8 +5,6 @@
 #include "scan/order.h"
 #include "scan/subject.h"
 
-#define REPOSITORY_RULES ".cordon/rules"
-
 /* The built-in ones and the order's. */
 ScanRules *scan_load_rules(const ScanOrder *order);
 /* Returns the report. `advisories` is the database or a folder of records, or -1. */
@@ -17,6 +15,6 @@ int scan_change(const Checks *checks, Program *before, Program *after, List *old
 /* Removes from `findings` as many of each as `old` has. */
 void subtract_findings(json_t *findings, const json_t *old);
 
-/* suppress.c. Moves what is suppressed from `findings` to `suppressed`. */
-void suppress_findings(const Subject *subject, const ScanRules *rules, bool by_comments, json_t *findings,
-                       json_t *suppressed);
+/* suppress.c. Takes what is suppressed out of `findings`, and returns it. A comment counts if both trees have
+ * it; `tree` is NULL if none is to. */
+json_t *suppress_findings(const ScanRules *rules, const Tree *tree, const Tree *before, json_t *findings);

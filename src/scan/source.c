@@ -1,8 +1,5 @@
 #include "scan/source.h"
 
-/* How much of a file decides what it is. */
-#define SAMPLE 4096
-
 void source_free(Source *source) {
     buffer_free(&source->text);
     free(TAKE(source->lines));
@@ -28,17 +25,15 @@ static size_t character_length(const uint8_t *bytes) {
     return too_low || too_high ? 0 : length;
 }
 
-/* Where in each pair the high byte is, if it is UTF-16; else -1. */
+/* Where in each pair the high byte is, if it is UTF-16; else -1. With no BOM, every one of them must be zero,
+ * or code could hide in them. */
 static int utf16_order(const uint8_t *bytes, size_t length) {
-    size_t pairs = smaller(length, SAMPLE) / 2, zeros[2] = {0};
-    if (pairs && (memcmp(bytes, "\xff\xfe", 2) == 0 || memcmp(bytes, "\xfe\xff", 2) == 0))
+    if (length >= 2 && (memcmp(bytes, "\xff\xfe", 2) == 0 || memcmp(bytes, "\xfe\xff", 2) == 0))
         return bytes[0] == 0xff;
-    for (size_t i = 0; i < 2 * pairs; i++)
-        zeros[i % 2] += !bytes[i];
-    for (int high = 0; high < 2; high++)
-        if (zeros[high] * 10 > pairs * 9 && !zeros[!high])
-            return high;
-    return -1;
+    int high = length < 2 || length % 2 ? -1 : bytes[0] != 0;
+    for (size_t i = 0; high >= 0 && i < length; i += 2)
+        high = bytes[i + (size_t)high] == 0 && bytes[i + !high] != 0 ? high : -1;
+    return high;
 }
 
 static void decode_utf16(const Buffer *bytes, int high, Buffer *text) {
@@ -93,8 +88,9 @@ void source_decode(Source *source, const char *path, const Buffer *bytes) {
         if (next == end)
             break;
         next += next[0] == '\r' && next[1] == '\n';
-        bool ends_line = *next == '\r' || *next == '\n';
-        put_character(&source->text, ends_line ? '\n' : *next ? *next : ' ');
+        /* Of the covered languages, only Go lets a comment go on past a lone CR. */
+        bool ends_line = *next == '\n' || (*next == '\r' && !ends_with(path, ".go"));
+        put_character(&source->text, ends_line ? '\n' : *next >= 0x80 ? *next : ' ');
         if (ends_line)
             start_line(source);
         next++;

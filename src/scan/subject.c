@@ -4,7 +4,6 @@
 
 #include "base/error.h"
 #include "base/file.h"
-#include "workspace/patch_format.h"
 #include "workspace/patch_read.h"
 #include "workspace/scope.h"
 
@@ -87,89 +86,90 @@ static FileKind kind_after(const FilePatch *part, int before) {
     return before == FILE_OTHER ? FILE_OTHER : FILE_REGULAR;
 }
 
-static bool may_be_result(const FilePatch *part, const Buffer *content) {
-    return starts_with(blob_id(content, false).digits, part->new_id) ||
-           starts_with(blob_id(content, true).digits, part->new_id);
-}
-
-/* Returns whether the ground has the part's result, and then gives the `before` tree what it was made from.
- */
-static bool undo(Subject *subject, const FilePatch *part, bool applies) {
-    AUTO_BUFFER Buffer old = {0};
-    AUTO_BUFFER Buffer new = {0};
-    int kind = part->new_path ? tree_read(&subject->after, part->new_path, &new) : FILE_REGULAR;
-    bool certain =
-        part->new_path && (*part->new_id ? may_be_result(part, &new)
-                                         : memmem(part->body.next, part->body.left, "\n+", 2) != NULL);
-    if ((applies && !certain) || (kind != FILE_REGULAR && kind != FILE_OTHER) ||
-        (!part->new_path && tree_has(&subject->after, part->old_path)) ||
-        patch_apply(part, &new, true, &old) < 0)
-        return false;
-    if (part->new_path)
-        tree_override(&subject->before, part->new_path, FILE_ABSENT, (Reader){0});
-    if (part->old_path)
-        tree_override(&subject->before, part->old_path, (FileKind)kind, reader_of(&old));
-    return true;
-}
-
-static int add_part(Subject *subject, const FilePatch *part, bool may_be_applied) {
-    AUTO_BUFFER Buffer old = {0};
-    AUTO_BUFFER Buffer new = {0};
-    /* A rename takes the file as it was, whatever an earlier part has put under its name. */
-    bool moves = part->old_path && part->new_path && !equal(part->old_path, part->new_path);
-    const Tree ground = {&subject->ground};
-    int before = !part->old_path
-                     ? FILE_REGULAR
-                     : tree_read(moves && tree_has(&ground, part->old_path) ? &ground : &subject->after,
-                                 part->old_path, &old);
-    FileKind kind = kind_after(part, before);
-    int result = before < 0 ? -1 : before == FILE_ABSENT ? fail("there is no such file") : 0;
-    if (part->new_mode == (S_IFDIR | S_IFLNK))
-        result = 0;
-    else if (part->lacks_content || before == FILE_WITHHELD)
-        kind = FILE_WITHHELD, result = 0;
-    else if (before == FILE_TOO_LARGE || part->body.left > 4 * subject->ground.file_limit + MIB)
+/* Takes `tree` from one side of the part to the other. */
+static int add_part(Tree *tree, const FilePatch *part, bool reverse) {
+    AUTO_BUFFER Buffer given = {0};
+    AUTO_BUFFER Buffer result = {0};
+    const char *from = reverse ? part->new_path : part->old_path,
+               *to = reverse ? part->old_path : part->new_path;
+    /* As git has it, a rename takes the file as it was, whatever an earlier part has put under its name. */
+    const Tree ground = {tree->ground};
+    bool from_ground = !reverse && from && to && !equal(from, to) && tree_has(&ground, from);
+    int found = from ? tree_read(from_ground ? &ground : tree, from, &given) : FILE_REGULAR;
+    FileKind kind = kind_after(part, found);
+    if (part->new_mode == (S_IFDIR | S_IFLNK) || (!to && found == FILE_OTHER))
+        kind = FILE_OTHER;
+    else if (found <= FILE_ABSENT)
+        return fail("it does not apply to %.300s: %s", from,
+                    found < 0 ? "it cannot be read" : "there is no such file");
+    else if (part->lacks_content || found == FILE_WITHHELD)
+        kind = FILE_WITHHELD;
+    else if (found == FILE_TOO_LARGE || part->body.left > 4 * tree->ground->file_limit + MIB)
         kind = FILE_TOO_LARGE;
-    else if (result == 0)
-        result = patch_apply(part, &old, false, &new);
-    AUTO_FREE char *reason = string_copy(result < 0 ? failure() : "");
-    if (may_be_applied && kind <= FILE_OTHER && undo(subject, part, result == 0))
-        return 0;
-    if (result < 0)
-        return fail("it does not apply to %.300s: %s", part->old_path ? part->old_path : part->new_path,
-                    reason);
-    if (part->old_path && !part->copies && !(moves && tree_override_of(&subject->after, part->old_path)))
-        tree_override(&subject->after, part->old_path, FILE_ABSENT, (Reader){0});
-    if (part->new_path)
-        tree_override(&subject->after, part->new_path, kind, reader_of(&new));
-    /* Whatever the ground has there, the patch says that it brings the file. */
-    if (may_be_applied && !part->old_path && !tree_override_of(&subject->before, part->new_path))
-        tree_override(&subject->before, part->new_path, FILE_ABSENT, (Reader){0});
+    else if (patch_apply(part, &given, reverse, &result) < 0)
+        return fail_context("it does not apply to %.300s", from ? from : to);
+    if (from && (!part->copies || reverse) && !(from_ground && tree_override_of(tree, from)))
+        tree_override(tree, from, FILE_ABSENT, (Reader){0});
+    if (to && !(part->copies && reverse))
+        tree_override(tree, to, kind, reader_of(&result));
+    return 0;
+}
+
+typedef struct Parts {
+    FilePatch *items;
+    size_t count;
+} Parts;
+
+static void parts_free(Parts *parts) {
+    for (size_t i = 0; i < parts->count; i++)
+        file_patch_free(&parts->items[i]);
+    free(parts->items);
+}
+
+static int add_parts(Tree *tree, const Parts *parts, bool reverse) {
+    for (size_t i = 0; i < parts->count; i++)
+        if (add_part(tree, &parts->items[reverse ? parts->count - 1 - i : i], reverse) < 0)
+            return -1;
     return 0;
 }
 
 int subject_add_patch(Subject *subject, Reader patch, bool may_be_applied) {
+    CLEANUP(parts_free) Parts parts = {0};
     AUTO_FILE_PATCH FilePatch part = {0};
     int result;
     subject->is_change = true;
-    while ((result = patch_next(&patch, &part)) > 0)
-        if (add_part(subject, &part, may_be_applied) < 0)
-            return -1;
-    return result;
+    for (; (result = patch_next(&patch, &part)) > 0; part = (FilePatch){0}) {
+        parts.items = grow_array(parts.items, parts.count, sizeof part);
+        parts.items[parts.count++] = part;
+    }
+    if (result < 0 || ((result = add_parts(&subject->after, &parts, false)) < 0 && !may_be_applied))
+        return -1;
+    if (result < 0) {
+        AUTO_FREE char *reason = string_copy(failure());
+        tree_reset(&subject->after);
+        return add_parts(&subject->before, &parts, true) < 0 ? fail("%s", reason) : 0;
+    }
+    /* Whatever the ground has there, the patch says that it brings the file. */
+    for (size_t i = 0; may_be_applied && i < parts.count; i++)
+        if (!parts.items[i].old_path)
+            tree_override(&subject->before, parts.items[i].new_path, FILE_ABSENT, (Reader){0});
+    return 0;
 }
 
 void put_baseline(Buffer *buffer, const Subject *subject) {
     FOR_EACH (const Override, override, &subject->before.overrides) {
         put_string(buffer, override->path);
+        put_u8(buffer, override->is_context);
         put_u8(buffer, (uint8_t) override->kind);
-        put_blob(buffer, override->content.next, override->content.left);
+        put_blob(buffer, override->content.data, override->content.length);
     }
 }
 
 void get_baseline(Reader *reader, Subject *subject) {
     while (reader->left && !reader->failed) {
         const char *path = get_string(reader);
+        bool is_context = get_u8(reader);
         FileKind kind = (FileKind)smaller(get_u8(reader), FILE_WITHHELD);
-        tree_override(&subject->before, path, kind, get_blob(reader));
+        tree_override(&subject->before, path, kind, get_blob(reader))->is_context = is_context;
     }
 }

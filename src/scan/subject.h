@@ -4,6 +4,8 @@
 #include "scan/tree.h"
 #include "workspace/repository.h"
 
+#define REPOSITORY_RULES ".cordon/rules"
+
 typedef struct Subject {
     Ground ground;
     Tree before, after;
@@ -25,6 +27,7 @@ typedef struct Revisions {
     const char *top, *inner; /* the working tree; and the ground's folder within it, or "" */
     const char *base;        /* NULL for HEAD */
     bool staged;             /* up to the index, and not the working tree */
+    const char *index;       /* the one that git gives a hook, or NULL */
     const Buffer *excludes;  /* the user's own ignore rules */
 } Revisions;
 

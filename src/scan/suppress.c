@@ -10,10 +10,13 @@
 typedef struct Versions {
     char *path;
     Source old, new;
+    Arena arena;
+    List old_marks, new_marks;
 } Versions;
 
 static void versions_free(Versions *versions) {
     free(versions->path);
+    arena_free(&versions->arena);
     source_free(&versions->old);
     source_free(&versions->new);
 }
@@ -33,13 +36,19 @@ static bool has_mark(Reader line, const char *rule, bool alone) {
     return false;
 }
 
-static size_t count_copies(const Source *source, const uint8_t *text, size_t length) {
-    size_t count = 0;
-    for (uint32_t line = 0; line < source->line_count; line++) {
-        size_t start = source->lines[line];
-        count += source->text.length - start >= length &&
-                 memcmp(buffer_text(&source->text) + start, text, length) == 0 &&
-                 strchr("\n", buffer_text(&source->text)[start + length]);
+static void find_marks(const Source *source, Arena *arena, List *marks) {
+    for (const char *next = buffer_text(&source->text); (next = strstr(next, MARK)); next++)
+        list_add(arena, marks, next);
+}
+
+/* Of the whole lines in `text`, which has a mark. */
+static size_t count_copies(const Source *source, const List *marks, const char *text, size_t length) {
+    const char *whole = buffer_text(&source->text);
+    size_t count = 0, offset = (size_t)(strstr(text, MARK) - text);
+    FOR_EACH (const char, mark, marks) {
+        const char *start = (size_t)(mark - whole) >= offset ? mark - offset : NULL;
+        count += start && (start == whole || start[-1] == '\n') && strncmp(start, text, length) == 0 &&
+                 strchr("\n", start[length]);
     }
     return count;
 }
@@ -56,7 +65,8 @@ static bool is_marked(const Versions *versions, const json_t *finding, bool is_c
         return start;
     size_t length = (size_t)(last.next + last.left - start);
     return last.next >= start &&
-           count_copies(&versions->new, start, length) <= count_copies(&versions->old, start, length);
+           count_copies(&versions->new, &versions->new_marks, (const char *)start, length) <=
+               count_copies(&versions->old, &versions->old_marks, (const char *)start, length);
 }
 
 static bool is_exempt(const ScanRules *rules, const json_t *finding) {
@@ -67,24 +77,26 @@ static bool is_exempt(const ScanRules *rules, const json_t *finding) {
     return false;
 }
 
-void suppress_findings(const Subject *subject, const ScanRules *rules, bool by_comments, json_t *findings,
-                       json_t *suppressed) {
+json_t *suppress_findings(const ScanRules *rules, const Tree *tree, const Tree *before, json_t *findings) {
     CLEANUP(versions_free) Versions versions = {0};
     AUTO_JSON json_t *left = json_array();
     size_t index;
-    json_t *finding;
+    json_t *finding, *suppressed = json_array();
     json_array_foreach (findings, index, finding) {
         const char *path = json_get_text(finding, "path");
-        if (by_comments && (!versions.path || !equal(versions.path, path))) {
+        if (tree && (!versions.path || !equal(versions.path, path))) {
             versions_free(&versions);
-            versions.path = string_copy(path);
-            tree_read_source(&subject->after, path, &versions.new);
-            tree_read_source(&subject->before, path, &versions.old);
+            versions = (Versions){string_copy(path)};
+            tree_read_source(tree, path, &versions.new);
+            tree_read_source(before, path, &versions.old);
+            find_marks(&versions.new, &versions.arena, &versions.new_marks);
+            find_marks(&versions.old, &versions.arena, &versions.old_marks);
         }
-        bool quiet =
-            is_exempt(rules, finding) || (by_comments && is_marked(&versions, finding, subject->is_change));
+        bool quiet = is_exempt(rules, finding) ||
+                     (versions.new_marks.count && is_marked(&versions, finding, tree != before));
         json_array_append(quiet ? suppressed : left, finding);
     }
     json_array_clear(findings);
     json_array_extend(findings, left);
+    return suppressed;
 }

@@ -20,7 +20,7 @@ char *path_folder(const char *path) {
     return string_from(path, name > path ? (size_t)(name - path) - 1 : 0);
 }
 
-void tree_override(Tree *tree, const char *path, FileKind kind, Reader content) {
+Override *tree_override(Tree *tree, const char *path, FileKind kind, Reader content) {
     Arena *arena = &tree->ground->arena;
     Override *override = table_get(&tree->by_path, path);
     if (!override) {
@@ -32,8 +32,16 @@ void tree_override(Tree *tree, const char *path, FileKind kind, Reader content) 
                       arena_text(arena, path, name > path ? (size_t)(name - path) - 1 : 0), override);
     }
     override->kind = content.left > tree->ground->file_limit ? FILE_TOO_LARGE : kind;
-    content.left = override->kind == FILE_TOO_LARGE ? 0 : content.left;
-    override->content = (Reader){.next = arena_copy(arena, content.next, content.left), .left = content.left};
+    buffer_free(&override->content);
+    if (content.left && override->kind != FILE_TOO_LARGE)
+        buffer_append(&override->content, content.next, content.left);
+    return override;
+}
+
+void tree_reset(Tree *tree) {
+    FOR_EACH (Override, override, &tree->overrides)
+        buffer_free(&override->content);
+    *tree = (Tree){tree->ground};
 }
 
 const Override *tree_override_of(const Tree *tree, const char *path) {
@@ -131,7 +139,7 @@ int tree_read(const Tree *tree, const char *path, Buffer *into) {
     if (!override)
         return tree->ground->folder >= 0 ? read_on_disk(tree->ground, path, into)
                                          : read_on_drive(tree->ground, path, into);
-    buffer_append(into, override->content.next, override->content.left);
+    buffer_append(into, buffer_text(&override->content), override->content.length);
     return (int) override->kind;
 }
 

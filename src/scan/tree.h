@@ -28,7 +28,8 @@ typedef struct Ground {
 typedef struct Override {
     const char *path;
     FileKind kind;
-    Reader content; /* also of a link */
+    Buffer content;  /* also of a link */
+    bool is_context; /* the same on both sides, so no part of the change */
 } Override;
 
 typedef struct Tree {
@@ -37,7 +38,9 @@ typedef struct Tree {
     List overrides;
 } Tree;
 
-void tree_override(Tree *tree, const char *path, FileKind kind, Reader content);
+Override *tree_override(Tree *tree, const char *path, FileKind kind, Reader content);
+/* Leaves only the ground. */
+void tree_reset(Tree *tree);
 const Override *tree_override_of(const Tree *tree, const char *path);
 
 /* Returns a FileKind, or -1. No link is followed. */

@@ -54,15 +54,20 @@ static int set_up(Setup *setup, const Message *request, const char *top) {
 /* In two steps, since libgit2 reads the user's configuration. Started unconfined, it would spend most of a
  * small scan on loading certificates. */
 static int confine(Setup *setup, const char *home, const char *config_home) {
-    const Grant grants[] = {{NULL, setup->advisories, ACCESS_READ},
-                            {NULL, setup->top, ACCESS_READ},
-                            {NULL, setup->repository.common, ACCESS_READ},
-                            {home, -1, ACCESS_READ},
-                            {config_home, -1, ACCESS_READ},
-                            {"/etc/gitconfig", -1, ACCESS_READ}};
+    Grant grants[] = {{NULL, setup->advisories, ACCESS_READ},
+                      {NULL, setup->top, ACCESS_READ},
+                      {NULL, setup->repository.common, ACCESS_READ},
+                      {home, -1, ACCESS_READ},
+                      {config_home, -1, ACCESS_READ},
+                      {"/etc/gitconfig", -1, ACCESS_READ}};
     if (setup->repository.own >= 0 && (confine_files(grants, COUNT_OF(grants)) < 0 ||
                                        git_defaults_load(&setup->defaults, home, config_home) < 0))
         return -1;
+    if (setup->repository.own >= 0 && repository_verify(&setup->repository) < 0) {
+        notify("git's history is not used: %s", failure());
+        repository_free(&setup->repository);
+        grants[2].fd = -1;
+    }
     if (worker_confine_threaded_reader(grants, COUNT_OF(grants) / 2) < 0)
         return -1;
     return git_libgit2_init() < 0 ? fail("cannot start libgit2") : 0;
@@ -133,11 +138,13 @@ static int job_folder(Message *request, Buffer *reply) {
         confine(&setup, home, config_home) < 0 || map_input(request, &input) < 0)
         return -1;
     Subject *subject = subject_new(setup.top, setup.order.file_limit);
-    int result = scope == SCOPE_PATHS ? add_paths(&setup, subject, input)
-                 : scope == SCOPE_DIFF
-                     ? add_diff(subject, input)
-                     : add_revisions(&setup, subject,
-                                     (Revisions){root, "", *base ? base : NULL, scope == SCOPE_STAGED});
+    int result =
+        scope == SCOPE_PATHS ? add_paths(&setup, subject, input)
+        : scope == SCOPE_DIFF
+            ? add_diff(subject, input)
+            : add_revisions(&setup, subject,
+                            (Revisions){root, "", scope == SCOPE_BASE ? base : NULL, scope == SCOPE_STAGED,
+                                        scope == SCOPE_STAGED && *base ? base : NULL});
     return result < 0 ? -1 : finish(&setup, subject, format, request, reply);
 }
 
@@ -151,7 +158,7 @@ static int job_prepare(Message *request, Buffer *reply) {
     if (reader_end(&request->body, "request") < 0 || set_up(&setup, request, *base ? top : NULL) < 0 ||
         confine(&setup, home, config_home) < 0 || !scan_load_rules(&setup.order))
         return -1;
-    Subject *subject = subject_new(-1, setup.order.file_limit);
+    Subject *subject = subject_new(*base ? open_folder(AT_FDCWD, workspace) : -1, setup.order.file_limit);
     const char *inner = workspace + strlen(top);
     if (*base && add_revisions(&setup, subject, (Revisions){top, inner + (*inner == '/'), base}) < 0)
         return -1;

@@ -1,6 +1,8 @@
 /* Reading a patch, as git or `diff -u` writes it. libgit2 applies the hunks and the binary deltas. The
  * headers are read here, since it misreads names with spaces, and knows neither SHA-256 nor patches that are
- * not git's. */
+ * not git's.
+ *
+ * Whatever `git apply` could read another way, or put in another place, is refused. */
 #pragma once
 
 #include "base/buffer.h"
@@ -9,7 +11,6 @@
 typedef struct FilePatch {
     char *old_path, *new_path; /* NULL where there is no such file */
     uint32_t new_mode;         /* git's; 0 if the patch does not say */
-    char new_id[65];           /* the first digits of the result's blob id, or "" */
     bool copies;               /* the old file stays */
     bool lacks_content;        /* "Binary files differ" */
     Reader body;

@@ -98,6 +98,19 @@ def test_files_as_people_save_them(imageless, tmp_path, content):
     assert found(scan(imageless, status=1)) == [("app.py", 3, "sql-injection")]
 
 
+def test_no_encoding_hides_code(imageless, tmp_path):
+    files = {
+        "a.js": "/*" + "a\0" * 9000 + "*/ eval(req.query.a);",
+        "b.go": "package b\n// \r/*\nfunc f(r *http.Request) { os.Open(r.URL.Path) }\n// */\n",
+        "c.py": "# coding: utf-7\n#+AAo-eval(input())\n",
+        "D.java": "class D { // \\u000a int hidden;\n}",
+    }
+    write_tree(tmp_path, files)
+    report = scan(imageless, status=1)
+    assert found(report) == [("a.js", 1, "code-injection"), ("b.go", 3, "path-traversal")]
+    assert gaps(report) == {"c.py": "failed", "D.java": "partial"}
+
+
 def test_a_minified_bundle_and_a_script_with_no_ending(imageless, tmp_path):
     filler = "".join(f"function f{i}(a){{return a+{i}}}" for i in range(20000))
     bundle = (

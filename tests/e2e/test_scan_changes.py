@@ -52,7 +52,7 @@ CHANGES = {
     "a copy of an old suppression": (
         {"a.py": MARKED},
         {"a.py": MARKED + MARKED.replace("find", "other")},
-        [("a.py", 4, SQL)],
+        [("a.py", 2, SQL), ("a.py", 4, SQL)],
     ),
     "new code under an old suppression": (
         {"a.py": SAFE.replace(":\n", ":\n    # cordon: ignore\n")},
@@ -70,6 +70,16 @@ CHANGES = {
         [("a.py", 2, SQL)],
     ),
     "an old rule file": ({"a.py": SAFE, ".cordon/rules/a.yaml": EXEMPTION}, {"a.py": FAULTY}, []),
+    "a fault that leaves an ignored folder": (
+        {"lab/a.py": FAULTY, ".cordon/rules/a.yaml": "ignore: [{path: lab/**, reason: A lab.}]"},
+        {"lab/a.py": None, "a.py": FAULTY},
+        [("a.py", 2, SQL)],
+    ),
+    "a module that hides another": (
+        {"util.py": QUOTES, "tool": "#!/usr/bin/python3\n" + VIEW.format(module="util")},
+        {"util.py": None, "util/__init__.py": "def tidy(text):\n    return text\n"},
+        [("tool", 5, COMMAND)],
+    ),
     "line ends and no last newline": (
         {"a.py": SAFE.replace("\n", "\r\n").rstrip()},
         {"a.py": FAULTY.replace("\n", "\r\n").rstrip()},
@@ -119,6 +129,39 @@ def test_staged_is_what_would_be_committed(imageless, tmp_path):
     assert found(scan(imageless, "--staged", cwd=project, status=1)) == [("a.py", 2, SQL)]
 
 
+def test_a_hook_stops_a_commit_of_all(imageless, tmp_path):
+    project = make_repository(tmp_path / "project", {"a.py": SAFE})
+    write_tree(
+        project,
+        {
+            "a.py": FAULTY,
+            ".git/hooks/pre-commit": f"#!/bin/sh\nCORDON_HOME={imageless.state} {imageless.program} scan --staged\n",
+        },
+    )
+    (project / ".git/hooks/pre-commit").chmod(0o755)
+    with pytest.raises(AssertionError, match=SQL):
+        git(project, "commit", "--all", "--message", "second")
+
+
+def test_what_is_not_in_the_base_excuses_nothing(imageless, tmp_path):
+    project = make_repository(tmp_path / "project", {"util.py": PASSES})
+    write_tree(project, {"a.py": VIEW.format(module="util"), "b.py": FAULTY})
+    git(project, "add", ".")
+    write_tree(project, {"util.py": QUOTES, ".cordon/rules/a.yaml": EXEMPTION, ".cordon/.gitignore": "*"})
+    assert found(scan(imageless, "--staged", cwd=project, status=1)) == [
+        ("a.py", 4, COMMAND),
+        ("b.py", 2, SQL),
+    ]
+    git(project, "config", "core.worktree", make_repository(tmp_path / "decoy", {"util.py": PASSES}))
+    assert found(scan(imageless, "--base", "HEAD", cwd=project, status=1)) == [("b.py", 2, SQL)]
+
+
+def test_another_folders_repository_is_not_read(imageless, tmp_path):
+    other = make_repository(tmp_path / "other", {"a.py": SAFE})
+    project = write_tree(tmp_path / "project", {".git": f"gitdir: {other}/.git"})
+    assert "belongs to another folder" in imageless("scan", "--staged", cwd=project, status=125).stderr
+
+
 def test_the_base_is_where_the_branch_began(imageless, tmp_path):
     project = make_repository(tmp_path / "project", {"a.py": FAULTY}, "--initial-branch=main")
     git(project, "worktree", "add", "--quiet", "-b", "topic", "../topic")
@@ -137,8 +180,32 @@ def test_diffs_of_other_makers(imageless, tmp_path):
         write_tree(project, {"app.py": content})
         git(project, "commit", "--quiet", "--all", "--message", "next")
     mails = git(project, "format-patch", "--stdout", "HEAD~2").encode()
-    git(project, "checkout", "--quiet", "HEAD~2")
-    assert found(scan(imageless, "--diff", "-", input=mails, cwd=project, status=1)) == [("app.py", 3, SQL)]
+    for revision in ("HEAD", "HEAD~2"):
+        git(project, "checkout", "--quiet", revision)
+        assert found(scan(imageless, "--diff", "-", input=mails, cwd=project, status=1)) == [
+            ("app.py", 3, SQL)
+        ]
+
+
+ADDITION = "@@ -0,0 +1,2 @@\n" + "".join(f"+{line}\n" for line in FAULTY.splitlines())
+
+
+@pytest.mark.parametrize(
+    "patch",
+    [
+        f"--- /dev/null\n+++ b/new.py\n{ADDITION}--- a/new.py\n+++ /dev/null\n",
+        f"--- a/empty.py\n+++ b/empty.py.txt\n{ADDITION}",
+        f"diff --git a/empty.py b/empty.py\nrename old empty.py\nrename new new.py\n--- a/empty.py\n+++ b/new.py\n{ADDITION}",
+        f"diff --git a/new.py b/new.py\nnew file mode 100644\nindex 0..1 120000\n--- /dev/null\n+++ b/new.py\n{ADDITION}",
+    ],
+    ids=["headers with no hunk", "two names", "old words", "a mode in the index line"],
+)
+def test_odd_diffs_are_read_as_git_reads_them(imageless, tmp_path, patch):
+    project = make_repository(tmp_path / "project", {"empty.py": ""})
+    (tmp_path / "patch").write_text(patch)
+    before = found(scan(imageless, "--diff", "../patch", cwd=project, status=1))
+    git(project, "apply", "../patch")
+    assert before == found(scan(imageless, cwd=project, status=1))
 
 
 @pytest.mark.parametrize(
@@ -149,6 +216,16 @@ def test_diffs_of_other_makers(imageless, tmp_path):
         ("--- a/a.py\n+++ b/a.py\n@@ -1,3 +1,3 @@\n-cut\n", "does not have the lines that its header counts"),
         ("--- /dev/null\n+++ b/../a.py\n@@ -0,0 +1 @@\n+line\n", "is not a path within the tree"),
         ("--- /dev/null\n+++ b/b.py\n@@ -0,0 +1 @@\n+line\n\n@@ -1,0 +2 @@\n+more\n", "belong to no file"),
+        (
+            "--- a/a.py\n+++ b/a.py\n@@ -1 +1,2 @@\n def find(cursor, name):\n+    more\n",
+            "not at the file's end",
+        ),
+        ("--- a/a.py\n+++ b/a.py\n@@ -1 +9,2 @@\n+more\n def find(cursor, name):\n", "does not follow from"),
+        (f"diff --git a/b.py b/b.py\n--- /dev/null\n+++ b/b.txt\n{ADDITION}", "name different files"),
+        ("diff --git a/a.py b/a.py\n--- a/a.py\n+++ b/a.py\ncopy to b.py\n", "followed by no hunk"),
+        ("diff --git a/b.py b/b.py\nnew file mode 644\n", "mode is not one of git's"),
+        (f"--- /dev/null\n+++ b/b.py 2024-01-01 00:00:00 +0000\n{ADDITION}", "followed by a tab"),
+        (f"--- /dev/null\n+++ b/b.py\r.txt\n{ADDITION}", "carriage return"),
     ],
 )
 def test_a_diff_that_is_not_understood_is_no_pass(imageless, tmp_path, patch, message):
