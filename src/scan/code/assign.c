@@ -1,9 +1,26 @@
 /* Assignments, and changes to an object, which are written back to the variable that holds it. */
 #include "scan/code/engine.h"
 
+/* Go's Point{1, 2}. */
+static const Value *by_field(const Value *list, const Class *class) {
+    const Value *record = VALUE(VALUE_RECORD, .own = list->own);
+    unsigned index = 0;
+    FOR_NODES(field, node_child(class->node, 1)->child) {
+        bool many = field->child->kind == NODE_LIST;
+        for (const Node *name = many ? field->child->child : field->child; name && index < list->count;
+             name = many ? name->next : NULL)
+            record = value_with_item(record, name->text, list->items[index++].value);
+    }
+    return !index ? list : index == list->count ? record : VALUE(VALUE_RECORD, .own = list->all);
+}
+
 const Value *value_typed(const Value *value, const Value *type) {
     if (!type->name)
         return value;
+    if (type->kind == VALUE_CLASS && type->class->node->flags & FLAG_ENUM)
+        value = value_cleaned(value, ALL_RULES);
+    if (type->kind == VALUE_CLASS && value->kind == VALUE_LIST && language() == LANGUAGE_GO)
+        value = by_field(value, type->class);
     Matches sanitisers = match(ROLE_SANITISER, JOIN("type.", type->name, ""), NULL);
     for (const Pattern *pattern; value->all && (pattern = matches_next(&sanitisers));)
         value = value_cleaned(value, pattern->entry->rules);
@@ -40,7 +57,9 @@ static void store_member(const Node *object_node, const char *key, const Value *
     if (key && object->class && taint && taint->origin->function && taint->origin->parameter == 0 &&
         !taint->origin->parent)
         cell_publish(cell ? cell : cell_declare(&object->class->members, key), value);
-    if (object->kind != VALUE_MODULE)
+    if (!key && object->kind == VALUE_LIST)
+        mutate(object_node, value_with_taints(value_without_item(object, &unknown_value), value->all));
+    else if (object->kind != VALUE_MODULE)
         mutate(object_node,
                value_with_item(object, key, cell && cell->type ? value_typed(value, cell->type) : value));
 }
@@ -70,6 +89,9 @@ void mutate(const Node *node, const Value *value) {
         node = node->child->child;
     if (!node || !is_path(node))
         return;
+    /* Decoding into a struct overwrites the defaults that it held. */
+    if (node->flags & FLAG_ADDRESS && value->kind == VALUE_RECORD && taints_are_foreign(value->own))
+        value = VALUE(VALUE_RECORD, .name = value->name, .own = value->all, .class = value->class);
     if (node->kind != NODE_NAME) {
         store_part(node, value, false);
         return;
@@ -115,6 +137,9 @@ static void assign_name(const Node *target, const Value *value, unsigned flags, 
         value->function->name = target->text;
     cell->type = type && type->name && (language() >= LANGUAGE_JAVA || !value->name) ? type : cell->type;
     cell->parameter = 0;
+    /* A flag that is raised after a check stands for that check. */
+    if (!declares && value->kind == VALUE_WORD && value_truth(value) == 1 && engine.frame->facts)
+        value = VALUE(VALUE_WORD, true, .text = value->text, .if_true = engine.frame->facts);
     cell_write(cell, value_traced(value, site_of(target), "is assigned to ", target->text));
 }
 
@@ -140,6 +165,8 @@ void assign(const Node *target, const Value *value, unsigned flags, const Value 
         if (value->function && !*value->function->name)
             value->function->name = target->text;
         store_part(target, value, true);
+    } else if (target->kind == NODE_ELEMENT) {
+        mutate(target->child, value);
     } else if (target->kind == NODE_LIST) {
         assign_items(target, value, flags, type);
     } else if (target->kind == NODE_SPREAD || target->kind == NODE_DEFAULT) {
@@ -175,7 +202,8 @@ const Value *run_assignment(const Node *node) {
     Cell *copy = target->kind == NODE_NAME && source->kind == NODE_NAME ? cell_find(target->text) : NULL;
     Cell *original = copy ? cell_find(source->text) : NULL;
     if (original && copy != original && copy->owner == engine.frame && original->owner == engine.frame &&
-        value->kind >= VALUE_LIST) {
+        (value->kind >= VALUE_LIST || source->flags & FLAG_ADDRESS ||
+         (value->name && starts_with(value->name, "StringBu")))) {
         copy->value = original->value;
         copy->twin = original;
         original->twin = copy;

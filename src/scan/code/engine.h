@@ -75,6 +75,8 @@ typedef struct Hit {
     bool needs_sql;   /* it counts only if what is passed looks like SQL */
     const Taint *closed;
     bool reportable; /* here, and not already where the sink is */
+    const Value
+        *words; /* a program and its arguments, the last of which stands for all of the parameter's items */
 } Hit;
 
 typedef struct Content {
@@ -189,7 +191,7 @@ void fork_rewind(const Fork *fork);
 void fork_join(const Fork *fork);
 void assume(const Fact *facts);
 
-/* names.c: scopes, modules, classes and members. */
+/* names.c: scopes, modules and classes. */
 /* Asks for the closed files among the taints. */
 void open_files(const Taint *taints);
 const Taint *closed_files(const Taint *taints);
@@ -205,8 +207,11 @@ Cell *class_cell(Class *class, const char *name);
 /* The name of the class outside the tree that it derives from, or NULL. Start with a depth of 0. */
 const char *library_base(Class *class, unsigned depth);
 const Value *class_constructor(Class *class);
-const Value *member_of(const Value *object, const char *key, const Node *at, bool for_call);
+const char *method_key(const char *key);
 const Value *define_class(const Node *node);
+
+/* members.c */
+const Value *member_of(const Value *object, const char *key, const Node *at, bool for_call);
 
 /* evaluate.c */
 const Value *evaluate(const Node *node) __attribute__((returns_nonnull));

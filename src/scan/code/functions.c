@@ -126,7 +126,14 @@ static void bind_parameters(Function *function, Environment *inside) {
     bind_parameter(function, parameter, number++, parameter == leading ? "" : shape, inside);
 }
 
+static bool is_logging(const Node *node) {
+    return node->kind == NODE_CALL && strstr(" print println printf trace debug info warn warning fine ",
+                                             JOIN(" ", node->child->text, " "));
+}
+
 static bool does_anything(const Node *node) {
+    if (is_logging(node))
+        return false;
     FOR_NODES(child, node->child)
     if (does_anything(child))
         return true;

@@ -141,8 +141,27 @@ Node *lower_do(Lowerer *lowerer, const Syntax *syntax) {
                 MAKE(NODE_BLOCK, syntax, "", PART("body"), leave));
 }
 
+/* As in "if (!isLetter(c) && c != '_') return false". */
+static bool rejects_characters(const Node *body) {
+    while (body->kind == NODE_BLOCK && body->child && !node_child(body, 2)->kind &&
+           (!body->child->next || !body->child->kind))
+        body = body->child->next ? body->child->next : body->child;
+    const Node *test = node_child(body, 0);
+    while (test->kind == NODE_BINARY && equal(test->text, "&&"))
+        test = test->child;
+    const char *name = node_child(node_child(test, 0), 0)->text;
+    return body->kind == NODE_IF && equal(test->text, "!") &&
+           (ends_with(name, "Letter") || ends_with(name, "Digit"));
+}
+
 Node *for_each(Lowerer *lowerer, const Syntax *at, Node *target, Node *container, Node *type, Node *body) {
-    Node *take = MAKE(NODE_ASSIGN, at, "", target, MAKE(NODE_ELEMENT, at, "", container), type);
+    /* What each character passes, the whole text has passed. So that loop is sure to run, on the whole. */
+    bool whole = rejects_characters(body);
+    Node *take =
+        MAKE(NODE_ASSIGN, at, "", target, whole ? container : MAKE(NODE_ELEMENT, at, "", container), type);
+    if (whole)
+        return MAKE(NODE_LOOP, at, "", LEAF(NODE_WORD, at, "true"),
+                    MAKE(NODE_BLOCK, at, "", flagged(take, FLAG_DECLARES), body, LEAF(NODE_BREAK, at, "")));
     return MAKE(NODE_LOOP, at, "", NOTHING, MAKE(NODE_BLOCK, at, "", flagged(take, FLAG_DECLARES), body));
 }
 

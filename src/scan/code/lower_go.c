@@ -9,26 +9,89 @@ static Node *lower_list(Lowerer *lowerer, const Syntax *syntax) {
 static Node *lower_unary(Lowerer *lowerer, const Syntax *syntax) {
     const char *sign = text_of(lowerer, syntax_child(syntax, "operator"));
     return equal(sign, "&") || equal(sign, "*") || equal(sign, "<-")
-               ? PART("operand")
+               ? flagged(PART("operand"), *sign == '&' ? FLAG_ADDRESS : 0)
                : MAKE(NODE_UNARY, syntax, sign, PART("operand"));
+}
+
+/* The items of []Point{{1, 2}} are of a type that they do not name. */
+static Node *lower_items(Lowerer *lowerer, const Syntax *body, const Syntax *element) {
+    Chain items = {0};
+    FOR_CHILDREN (child, body) {
+        Node *item = child->named ? lower(lowerer, child) : NULL;
+        bool is_bare = element && syntax_is(syntax_nth(child, 0), "literal_value");
+        chain_add(&items, is_bare ? MAKE(NODE_TYPED, child, "", item, lower(lowerer, element)) : item);
+    }
+    return items.first;
 }
 
 static Node *lower_literal(Lowerer *lowerer, const Syntax *whole) {
     const Syntax *body = syntax_is(whole, "literal_value") ? whole : syntax_child(whole, "body");
     const Syntax *type = syntax_child(whole, "type");
-    Node *items = lower_all(lowerer, body, NULL);
+    Node *items = lower_items(lowerer, body, syntax_child(type, "element"));
     bool is_list = items ? items->kind != NODE_PAIR : syntax_is(type, "slice_type");
     for (Node *item = items; item && !syntax_is(type, "map_type"); item = item->next)
         if (item->kind == NODE_PAIR && item->child->kind == NODE_NAME)
             item->child->kind = NODE_TEXT;
+    if (is_list && (syntax_is(type, "type_identifier") || syntax_is(type, "qualified_type")))
+        return MAKE(NODE_TYPED, whole, "", MAKE(NODE_LIST, whole, "", items), lower(lowerer, type));
     return is_list ? MAKE(NODE_LIST, whole, "", items)
                    : MAKE(NODE_RECORD, whole, "", lower(lowerer, type), items);
 }
 
+static bool is_written(Lowerer *lowerer, const Syntax *syntax, const char *text) {
+    return equal(text_of(lowerer, syntax), text);
+}
+
+/* f(words[0], words[1:]...) passes just what f(words...) does. */
+static Node *lower_arguments(Lowerer *lowerer, const Syntax *list) {
+    Node *arguments = lower_all(lowerer, list, NULL);
+    for (Node *first = arguments; first && first->next; first = first->next) {
+        if (first->kind != NODE_INDEX || first->next->kind != NODE_SPREAD ||
+            !equal(first->child->next->text, "0"))
+            continue;
+        if (is_written(lowerer, syntax_child(list, "variadic_argument"),
+                       arena_join(lowerer->arena, first->child->text, "[1:]...", ""))) {
+            first->kind = NODE_SPREAD;
+            first->next = first->child->next = NULL;
+        }
+    }
+    return arguments;
+}
+
+static Node *lower_call(Lowerer *lowerer, const Syntax *syntax) {
+    const Syntax *function = syntax_child(syntax, "function"), *list = syntax_child(syntax, "arguments");
+    if (is_written(lowerer, function, "new"))
+        return MAKE(NODE_RECORD, syntax, "", lower_part(lowerer, list, "0"));
+    if (is_written(lowerer, function, "make") && is_written(lowerer, syntax_nth(list, 0), "[]string") &&
+        is_written(lowerer, syntax_nth(list, 1), "0"))
+        return LEAF(NODE_LIST, syntax, "");
+    return MAKE(NODE_CALL, syntax, "", PART("function"), lower_arguments(lowerer, list));
+}
+
+static Node *lower_assignment(Lowerer *lowerer, const Syntax *syntax) {
+    Node *target = PART("left");
+    if (target->kind == NODE_NAME &&
+        syntax_is(syntax_nth(syntax_child(syntax, "left"), 0), "unary_expression"))
+        target = MAKE(NODE_ELEMENT, syntax, "", target);
+    return MAKE(NODE_ASSIGN, syntax, text_of(lowerer, syntax_child(syntax, "operator")), target,
+                PART("right"));
+}
+
+/* A slice of numbers is as harmless as one. */
+static Node *lower_slice_type(Lowerer *lowerer, const Syntax *syntax) {
+    const Syntax *element = syntax_child(syntax, "element");
+    return is_written(lowerer, element, "int") || is_written(lowerer, element, "int64")
+               ? lower(lowerer, element)
+               : NOTHING;
+}
+
 static Node *lower_names(Lowerer *lowerer, const Syntax *syntax) {
-    Node *names = lower_all(lowerer, syntax, "name");
+    Node *names = lower_all(lowerer, syntax, "name"), *value = PART("value");
+    if (!value->kind && syntax_is(syntax, "var_spec") &&
+        is_written(lowerer, syntax_child(syntax, "type"), "[]string"))
+        value = LEAF(NODE_LIST, syntax, "");
     return flagged(MAKE(NODE_ASSIGN, syntax, "",
-                        names && !names->next ? names : MAKE(NODE_LIST, syntax, "", names), PART("value"),
+                        names && !names->next ? names : MAKE(NODE_LIST, syntax, "", names), value,
                         PART("type")),
                    FLAG_DECLARES);
 }
@@ -40,6 +103,25 @@ static Node *lower_if(Lowerer *lowerer, const Syntax *syntax) {
         FLAG_SCOPED);
 }
 
+/* The first of two variables is an index or a key. A key is part of the container, but none of its items. */
+static Node *lower_range(Lowerer *lowerer, const Syntax *syntax, Node *body) {
+    Node *target = PART("left"), *container = PART("right");
+    if (target->kind == NODE_LIST) {
+        Node *key = target->child;
+        target = TAKE(key->next);
+        target->next = NULL;
+        if (!strstr(" _ i j n idx index ", arena_join(lowerer->arena, " ", key->text, " "))) {
+            container = declare(lowerer, syntax, "the range", container);
+            body = MAKE(NODE_BLOCK, syntax, "",
+                        declare(lowerer, syntax, key->text,
+                                MAKE(NODE_MEMBER, syntax, "(key)", LEAF(NODE_NAME, syntax, "the range"))),
+                        body);
+        }
+    }
+    return flagged(MAKE(NODE_BLOCK, syntax, "", for_each(lowerer, syntax, target, container, NULL, body)),
+                   FLAG_SCOPED);
+}
+
 static Node *lower_for(Lowerer *lowerer, const Syntax *whole) {
     const Syntax *syntax = syntax_nth(whole, 0);
     Node *body = lower_part(lowerer, whole, "body");
@@ -48,12 +130,7 @@ static Node *lower_for(Lowerer *lowerer, const Syntax *whole) {
     if (!syntax_is(syntax, "range_clause"))
         return MAKE(NODE_LOOP, whole, "",
                     syntax_nth(whole, 1) ? lower(lowerer, syntax) : LEAF(NODE_WORD, whole, "true"), body);
-    /* The first of two is an index or a key, and the second is the element. */
-    Node *target = PART("left");
-    target = target->kind == NODE_LIST ? target->child->next : target;
-    target->next = NULL;
-    return flagged(MAKE(NODE_BLOCK, whole, "", for_each(lowerer, whole, target, PART("right"), NULL, body)),
-                   FLAG_SCOPED);
+    return lower_range(lowerer, syntax, body);
 }
 
 static Node *lower_case(Lowerer *lowerer, const Syntax *syntax) {
@@ -141,8 +218,9 @@ static Node *lower_type(Lowerer *lowerer, const Syntax *syntax) {
                                                                       ? lower_names(lowerer, field)
                                                                       : lower_part(lowerer, field, "type"));
     return declare(lowerer, syntax, name,
-                   MAKE(NODE_CLASS, syntax, name, MAKE(NODE_LIST, syntax, "", bases.first),
-                        MAKE(NODE_BLOCK, syntax, "", fields.first)));
+                   flagged(MAKE(NODE_CLASS, syntax, name, MAKE(NODE_LIST, syntax, "", bases.first),
+                                MAKE(NODE_BLOCK, syntax, "", fields.first)),
+                           syntax_child(type, "method_elem") ? FLAG_ABSTRACT : 0));
 }
 
 static Node *lower_import(Lowerer *lowerer, const Syntax *syntax) {
@@ -162,7 +240,7 @@ const Row go_rows[] = {
     {"qualified_type", NODE_MEMBER, {"package", "=name"}},
     {"index_expression", NODE_INDEX, {"operand", "index"}},
     {"slice_expression", NODE_MIX, {"operand"}},
-    {"call_expression", NODE_CALL, {"function", "arguments*"}},
+    {"call_expression", .lower = lower_call},
     {"keyed_element", NODE_PAIR, {"0", "1"}},
     {"variadic_argument", NODE_SPREAD, {"0"}},
     {"expression_list", .lower = lower_list},
@@ -176,7 +254,8 @@ const Row go_rows[] = {
      "go_statement defer_statement",
      SAME_AS,
      {"0"}},
-    {"assignment_statement", NODE_ASSIGN, {"left", "right", "=operator"}},
+    {"assignment_statement", .lower = lower_assignment},
+    {"slice_type", .lower = lower_slice_type},
     {"send_statement", NODE_ASSIGN, {"channel", "value"}},
     {"short_var_declaration receive_statement", NODE_ASSIGN, {"left", "right"}, FLAG_DECLARES},
     {"var_spec const_spec", .lower = lower_names},
@@ -195,7 +274,7 @@ const Row go_rows[] = {
     {"func_literal function_declaration method_declaration", .lower = lower_function},
     {"type_spec type_alias", .lower = lower_type},
     {"import_spec", .lower = lower_import},
-    {"package_clause slice_type array_type map_type struct_type interface_type function_type channel_type",
+    {"package_clause array_type map_type struct_type interface_type function_type channel_type",
      NODE_NOTHING},
     {0},
 };

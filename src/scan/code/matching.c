@@ -144,6 +144,22 @@ static bool has_data(const Call *call) {
     return call->receiver.value && call->receiver.value->all;
 }
 
+/* What holds for a resolved path holds for the path that it was resolved from. Resolving is two steps of one
+ * name. So too for a text in another case. */
+static const Fact *with_originals(const Fact *facts, const Value *subject, RuleSet clean) {
+    FOR_TAINTS(taint, subject->all) {
+        const Origin *origin = taint->origin;
+        while (taint->flags & TAINT_NORMALISED && origin->depth >= 2 && origin->relation == RELATION_RESULT &&
+               equal(origin->key, origin->parent->key))
+            origin = origin->parent->parent;
+        if (origin->parent && origin->relation != RELATION_MEMBER &&
+            strcasestr(" toLowerCase toUpperCase ToLower ToUpper ", JOIN(" ", origin->key, " ")))
+            origin = origin->parent;
+        facts = origin == taint->origin ? facts : NEW(Fact, origin, clean, facts);
+    }
+    return facts;
+}
+
 static void apply_checks(const Call *call, Value *result, bool resolved) {
     Matches matches = match(ROLE_CHECK, call->name, call->spelled);
     for (const Pattern *pattern; (pattern = matches_next(&matches));) {
@@ -151,7 +167,8 @@ static void apply_checks(const Call *call, Value *result, bool resolved) {
         const Value *subject = (!resolved || pattern->exact) && conditions_hold(check, call)
                                    ? entry_argument(check, call, "0").value
                                    : NULL;
-        const Fact *facts = subject ? facts_about(subject, check->rules) : NULL;
+        const Fact *facts =
+            subject ? with_originals(facts_about(subject, check->rules), subject, check->rules) : NULL;
         if (check->kind == CHECK_THROWS)
             assume(facts);
         else

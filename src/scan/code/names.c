@@ -1,11 +1,10 @@
-/* What a name or a member stands for: variables, modules and classes. */
+/* What a name stands for: variables, modules and classes. */
 #include <ctype.h>
 
 #include "scan/code/engine.h"
 #include "scan/code/imports.h"
 
 #define MAX_OPENED 48
-#define MAX_NAME 160
 
 Unit *unit_of(const CodeFile *file) {
     void **slot = table_slot(&engine.arena, &engine.units, file->path);
@@ -125,9 +124,9 @@ static Cell *wildcard_cell(Unit *unit, const char *name, const char **library) {
     unit->searching = true;
     FOR_EACH (const Node, import, &unit->file->wildcards) {
         const Value *module = cell ? &unknown_value : run_in(unit, &unit->top, import);
-        cell = module->class  ? class_cell(module->class, name)
-               : module->path ? module_cell(module, name)
-                              : cell;
+        cell = module->class                                 ? class_cell(module->class, name)
+               : module->path || language() == LANGUAGE_JAVA ? module_cell(module, name)
+                                                             : cell;
         /* Or every built-in name would be taken for one of its. */
         if (cell && cell->is_closed)
             open_files(TAKE(cell)->value->all);
@@ -191,7 +190,7 @@ Cell *cell_find(const char *name) {
                : package_cell(folder_of(&engine.arena, unit->file->path), name);
 }
 
-static const char *method_key(const char *key) {
+const char *method_key(const char *key) {
     return language() == LANGUAGE_JAVA ? JOIN(key, "(", "") : key;
 }
 
@@ -210,7 +209,7 @@ static const Value *read_super(const Node *node) {
         environment = environment->parent;
     const List *bases = environment ? bases_of(environment->class) : &(List){0};
     const Value *base = bases->count ? bases->items[0] : &unknown_value;
-    return VALUE(.name = base->name, .class = base->class);
+    return VALUE(.name = base->name, .class = base->class, .own = closed_files(base->all));
 }
 
 const Value *read_name(const Node *node, bool for_call) {
@@ -226,6 +225,9 @@ const Value *read_name(const Node *node, bool for_call) {
         cell = wildcard_cell(engine.frame->unit, method_key(name), &library);
     Cell *self = cell && cell->is_field ? find_in_file("this") : NULL;
     const Value *value = self ? member_of(cell_read(self), name, node, false) : cell ? cell_read(cell) : NULL;
+    /* Whoever gets its address may change it. */
+    if (value && node->flags & FLAG_ADDRESS && (value->kind == VALUE_WORD || value->kind == VALUE_NUMBER))
+        cell_write(cell, value = &unknown_value);
     if (value && value->function && !for_call)
         value->function->escapes = true;
     if (value && cell->is_closed)
@@ -268,12 +270,19 @@ const Value *define_class(const Node *node) {
     return value;
 }
 
-/* What is called through a Java interface is most often the one class that is named after it. */
+static Cell *only_implementation(const char *folder, const char *name) {
+    const char *found = program_find_implementation(engine.program, folder, name);
+    return found ? package_cell(folder, found) : NULL;
+}
+
+/* What is called through a Java interface is most often the class that is named after it, or its only one. */
 static Cell *implementation_cell(Class *class, const char *name) {
     const char *folder = folder_of(&engine.arena, class->unit->file->path),
                *longer = JOIN(class->node->text, "Impl", "");
     Cell *cell = package_cell(folder, longer);
     cell = cell ? cell : package_cell(JOIN(folder, "impl/", ""), longer);
+    cell = cell ? cell : only_implementation(folder, class->node->text);
+    cell = cell ? cell : only_implementation(JOIN(folder, "impl/", ""), class->node->text);
     return cell && cell->is_closed                     ? cell
            : cell && cell->value && cell->value->class ? table_get(&cell->value->class->members.cells, name)
                                                        : NULL;
@@ -285,9 +294,9 @@ Cell *class_cell(Class *class, const char *name) {
         !node_child(cell->value->function->node, 2)->kind)
         return implementation_cell(class, name) ?: cell;
     if (!cell && class->unit->file->language == LANGUAGE_GO) {
-        const char *method = JOIN(class->node->text, ".", name);
-        cell = unit_cell(class->unit, method)
-                   ?: package_cell(folder_of(&engine.arena, class->unit->file->path), method);
+        const char *method = JOIN(class->node->text, ".", name),
+                   *folder = folder_of(&engine.arena, class->unit->file->path);
+        cell = class->node->flags & FLAG_ABSTRACT ? only_implementation(folder, name) : unit_cell(class->unit, method) ?: package_cell(folder, method);
     }
     if (cell || class->searching || stack_used() > CALLS_STACK)
         return cell;
@@ -313,74 +322,4 @@ const char *library_base(Class *class, unsigned depth) {
     FOR_EACH (const Value, base, depth < 8 ? bases_of(class) : &(List){0})
         return base->class ? library_base(base->class, depth + 1) : base->name;
     return NULL;
-}
-
-static const char *member_name(const char *object, const char *key) {
-    size_t length = object ? strlen(object) : 0;
-    if (language() == LANGUAGE_JAVA && object && islower((uint8_t)*object) && isupper((uint8_t)*key))
-        return key;
-    return JOIN(length > MAX_NAME
-                    ? JOIN(arena_text(&engine.arena, object, MAX_NAME / 2), ".?", strrchr(object, '.') ?: "")
-                : object ? object
-                         : "?",
-                ".", key);
-}
-
-static const Value *module_member(const Value *module, const char *key, const Node *at) {
-    Cell *cell = module_cell(module, key);
-    const Value *value = cell ? cell_read(cell) : NULL;
-    const char *path = (!value || cell->is_closed) && language() == LANGUAGE_PYTHON && module->path &&
-                               (!*module->path || ends_with(module->path, "/"))
-                           ? module_find_in(&engine.arena, engine.program->tree, module->path, key)
-                           : NULL;
-    value = path ? NULL : value;
-    if (value && value->kind != VALUE_FUNCTION && value->kind != VALUE_CLASS && value->name &&
-        *value->name != '?')
-        return value;
-    bool is_package = language() == LANGUAGE_JAVA && islower((uint8_t)*key);
-    return give_name(value                ? value
-                     : path || is_package ? VALUE(VALUE_MODULE, .path = path)
-                                          : &unknown_value,
-                     member_name(module->name, key), NULL, at);
-}
-
-/* What the class says of it. The constructor is what says most. */
-static const Value *class_member(const Value *object, const char *key, bool for_call) {
-    const Value *constructor =
-        object->kind == VALUE_CLASS || for_call ? NULL : class_constructor(object->class);
-    if (constructor)
-        summarise(constructor->function);
-    Cell *cell = class_cell(object->class, for_call ? method_key(key) : key);
-    if (!cell && !for_call && object->class->unit == engine.target)
-        cell = cell_declare(&object->class->members, key);
-    const Value *value = cell ? cell_read(cell) : NULL;
-    return value && cell->type ? value_typed(value, cell->type) : value;
-}
-
-const Value *member_of(const Value *object, const char *key, const Node *at, bool for_call) {
-    if (object->kind == VALUE_MODULE)
-        return module_member(object, key, at);
-    const Value *item = value_item(object, key),
-                *declared = !item && object->class ? class_member(object, key, for_call) : NULL;
-    const char *name = member_name(object->name, key);
-    if (item)
-        return item->name && !item->function ? item : value_named(item, name);
-    if (declared && (declared->function || declared->kind == VALUE_CLASS))
-        return declared->function ? value_named(declared, name) : declared;
-    const Taint *taints =
-        object->kind == VALUE_RECORD || object->kind == VALUE_LIST ? object->own : object->all;
-    const Value *value =
-        value_tainted(for_call ? closed_files(taints) : taints_stepped(taints, RELATION_MEMBER, key));
-    /* A constant of the class holds for this object too, unless data from outside fills the object. */
-    if (declared && ((declared->exact && !taints_are_foreign(taints) &&
-                      (isupper((uint8_t)*key) || language() == LANGUAGE_JAVA)) ||
-                     !value->all))
-        value = declared;
-    else if (declared)
-        value = value_typed(value_merge(declared, value),
-                            declared->kind == VALUE_UNKNOWN ? declared : &unknown_value);
-    if (value->name && *value->name != '?')
-        return value;
-    const char *base = object->class ? library_base(object->class, 0) : NULL;
-    return give_name(value, name, base ? JOIN(base, ".", key) : NULL, at);
 }

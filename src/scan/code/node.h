@@ -24,7 +24,7 @@ typedef enum NodeKind {
     NODE_NAME,
     NODE_MEMBER,  /* object */
     NODE_INDEX,   /* object, key */
-    NODE_ELEMENT, /* container: any one of what it holds */
+    NODE_ELEMENT, /* container: any one of what it holds. As a target, all of it. */
     NODE_CALL,    /* function, arguments... */
     NODE_PAIR,    /* key, value: in a record, or a keyword argument */
     NODE_SPREAD,  /* container */
@@ -64,10 +64,13 @@ enum {
         8,             /* case: into the next. Return: it is a yield. List: it has any number of such items */
     FLAG_STATIC = 16,  /* function, field */
     FLAG_PRIVATE = 32, /* function: only this file can call it */
-    FLAG_RECEIVER = 64, /* function: its first parameter is the object */
-    FLAG_REST = 128,    /* parameter */
-    FLAG_DEFAULT = 256, /* import: of the module's default export */
-    FLAG_ARROW = 512,   /* function: it has no `this` of its own */
+    FLAG_RECEIVER = 64,   /* function: its first parameter is the object */
+    FLAG_REST = 128,      /* parameter */
+    FLAG_DEFAULT = 256,   /* import: of the module's default export */
+    FLAG_ARROW = 512,     /* function: it has no `this` of its own */
+    FLAG_ADDRESS = 1024,  /* name: it is pointed to, and not copied */
+    FLAG_ENUM = 2048,     /* class: its objects are all the program's own */
+    FLAG_ABSTRACT = 4096, /* class: a Go interface */
 };
 
 typedef struct Node {

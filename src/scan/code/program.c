@@ -156,22 +156,47 @@ static const char *declared_by(Arena *arena, const char *line, bool *in_group) {
     return arena_join(arena, take_word(arena, type), ".", take_word(arena, receiver_end + 2));
 }
 
+/* Where there are several, it is not known which one runs. */
+static void add_implementation(Package *package, const char *abstract, const char *concrete) {
+    void **slot =
+        table_slot(&package->arena, &package->files, arena_join(&package->arena, ":", abstract, ""));
+    *slot = (void *)(*slot ? "" : concrete);
+}
+
+static void index_go(Package *package, const char *path, const char *line) {
+    for (bool in_group = false; *line; line += strcspn(line, "\n"), line += *line != 0) {
+        const char *name = declared_by(&package->arena, line, &in_group), *dot = strchr(name, '.');
+        if (!*name || table_get(&package->files, name))
+            continue;
+        *table_slot(&package->arena, &package->files, name) = (void *)path;
+        if (dot && !strcasestr(name, "mock"))
+            add_implementation(package, dot + 1, name);
+    }
+}
+
+static void index_java(Package *package, const char *path, const char *text) {
+    const char *name = take_word(&package->arena, path_name(path)),
+               *head = arena_join(&package->arena, "class ", name, " ");
+    text = strstr(text, head);
+    for (text = text ? text + strlen(head) : ""; *text && *text != '{';) {
+        const char *base = take_word(&package->arena, text);
+        if (isupper((uint8_t)*base))
+            add_implementation(package, base, name);
+        text += *base ? strlen(base) : *text == '<' ? strcspn(text, ">{") : 1;
+    }
+}
+
 static void index_package(const Program *program, const char *folder, Package *package) {
     AUTO_STRINGS Strings names = {0};
     tree_list(program->tree, folder, &names);
     for (size_t i = 0; i < names.count; i++) {
         AUTO_SOURCE Source source = {0};
         const char *path = arena_join(&package->arena, folder, *folder ? "/" : "", names.items[i]);
-        bool in_group = false;
-        if (!ends_with(path, ".go") || ends_with(path, "_test.go") ||
+        bool is_go = ends_with(path, ".go");
+        if ((!is_go && !ends_with(path, ".java")) || ends_with(path, "_test.go") ||
             !tree_read_source(program->tree, path, &source))
             continue;
-        for (const char *line = buffer_text(&source.text); *line;
-             line += strcspn(line, "\n"), line += *line != 0) {
-            const char *name = declared_by(&package->arena, line, &in_group);
-            if (*name && !table_get(&package->files, name))
-                *table_slot(&package->arena, &package->files, name) = (void *)path;
-        }
+        (is_go ? index_go : index_java)(package, path, buffer_text(&source.text));
     }
 }
 
@@ -184,4 +209,11 @@ const char *program_find_in_package(const Program *program, const char *folder, 
     package->loaded = true;
     pthread_mutex_unlock(&package->lock);
     return table_get(&package->files, name);
+}
+
+const char *program_find_implementation(const Program *program, const char *folder, const char *name) {
+    AUTO_FREE char *key = string_format(":%s", name);
+    AUTO_FREE char *bare = string_format("%.*s", (int)strlen(folder) - (*folder != 0), folder);
+    const char *found = program_find_in_package(program, bare, key);
+    return found && *found ? found : NULL;
 }

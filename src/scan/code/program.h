@@ -46,3 +46,6 @@ bool language_of(const char *path, const char *text, Language *language, Grammar
 const CodeFile *program_file(const Program *program, const char *path);
 /* The file of the Go package in `folder` that declares `name`, or NULL. */
 const char *program_find_in_package(const Program *program, const char *folder, const char *name);
+/* In `folder`, which ends with a slash: the only Java class that derives from `name`, or the only Go method
+ * of that name, as "Type.name". Else NULL. */
+const char *program_find_implementation(const Program *program, const char *folder, const char *name);

@@ -202,7 +202,8 @@ static const Taint *from_afar(const Taint *taints) {
     const Taint *result = closed_files(taints);
     FOR_TAINTS(taint, taints)
     if (taint->origin->kind == ORIGIN_REQUEST ||
-        (taint->origin->kind == ORIGIN_INPUT && !strcasestr(origin_text(taint->origin), "arg")))
+        (taint->origin->kind == ORIGIN_INPUT && !strcasestr(origin_text(taint->origin), "arg") &&
+         !starts_with(origin_text(taint->origin), "flag.")))
         result = taints_add(result, *taint);
     return result;
 }
@@ -239,14 +240,25 @@ static void reach_with_literal(const RuleEntry *sink, Site site, const Value *va
                           "is used as ", sink->rule->sink));
 }
 
+/* In Command(name, words...), only a caller's words can say which of them is run. */
+static void defer_words(const RuleEntry *sink, Site site, const Value *list, const Hit *inner) {
+    const Taint *last = list->kind == VALUE_LIST && list->count > 1
+                            ? value_as_parameter(list->items[list->count - 1].value)
+                            : NULL;
+    if (last && last->origin->parent && equal(last->origin->key, "*"))
+        reach_with((Hit){sink, site, *last, .needs_sql = true, .words = list}, inner);
+}
+
 bool reach_sink(const RuleEntry *sink, Site site, const Value *value, const Hit *inner) {
     value = sink->rule->severities[CAUSE_LITERAL] ? value_or_result(value) : value;
     if (sink->rule->severities[CAUSE_LITERAL])
         reach_with_literal(sink, site, value);
     bool whole = value_as_parameter(value),
          needs_sql = sink->kind == SINK_SQL && !looks_like_sql(value->text);
-    if (sink->kind == SINK_ARGUMENTS && !whole)
+    if (sink->kind == SINK_ARGUMENTS && !whole) {
+        defer_words(sink, site, value, inner);
         value = dangerous_part(value);
+    }
     FOR_TAINTS(taint, value->kind == VALUE_RECORD && !value->class ? value->own : value->all)
     reach_with(
         (Hit){sink, site, *taint, value->text, whole, needs_sql || (whole && sink->kind == SINK_ARGUMENTS)},
@@ -290,9 +302,21 @@ bool check_sinks(const Call *call) {
     return consumed;
 }
 
+/* Go has no constructors, so a struct's methods learn of a written key from wherever the struct is filled. */
+static void publish_key(const Value *object, const char *key, const Value *value) {
+    Cell *field =
+        object->class && value->literal.node && (strcasestr(key, "key") || strcasestr(key, "secret"))
+            ? table_get(&object->class->members.cells, key)
+            : NULL;
+    if (field)
+        cell_publish(field, VALUE(.literal = value->literal));
+}
+
 void check_setting(const Value *object, const char *key, const Value *value, const Node *at) {
     if (value->function && !*value->function->name)
         value->function->name = key;
+    if (language() == LANGUAGE_GO)
+        publish_key(object, key, value);
     check_sinks(&(Call){at, .name = JOIN(JOIN(object->name ? object->name : "?", ".", key), "=", ""),
                         .key = key, .arguments = &(Argument){.value = value}, .count = 1, .is_exact = true});
 }

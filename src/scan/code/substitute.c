@@ -55,6 +55,16 @@ static const Taint *substitute_taints(const Taint *taints, const void *context) 
     return result;
 }
 
+/* Such as the fallback that is given to a function that reads a setting. */
+static Site passed_literal(const Substitution *substitution, const Value *value) {
+    Site literal = value->literal;
+    FOR_TAINTS(taint, value->kind == VALUE_UNKNOWN ? value->own : NULL)
+    if (!literal.node && taint->origin->function == substitution->function && !taint->origin->parent &&
+        !taint->flags)
+        literal = resolve(substitution, taint->origin)->literal;
+    return literal;
+}
+
 static const Value *substitute(const Substitution *substitution, const Value *value) {
     const Taint *parameter = value_as_parameter(value);
     if (parameter && parameter->origin->function == substitution->function) {
@@ -79,6 +89,7 @@ static const Value *substitute(const Substitution *substitution, const Value *va
         items[i].value = item->weight > items[i].value->weight + 8 ? value_tainted(item->all) : item;
     }
     result.items = items;
+    result.literal = passed_literal(substitution, value);
     result.own = substitute_taints(value->own, substitution);
     return value_of(result);
 }
@@ -89,6 +100,13 @@ static const Fact *substitute_facts(const Substitution *substitution, const Fact
         if (facts->origin->function == substitution->function)
             result = facts_union(result, facts_about(resolve(substitution, facts->origin), facts->clean));
     return result;
+}
+
+static const Value *given_words(const Substitution *substitution, const Hit *hit) {
+    const Value *words = VALUE(VALUE_LIST, true);
+    for (unsigned i = 0; i + 1 < hit->words->count; i++)
+        words = value_with_item(words, NULL, substitute(substitution, hit->words->items[i].value));
+    return operate("+", words, resolve(substitution, hit->taint.origin->parent));
 }
 
 static void continue_hit(const Substitution *substitution, const Hit *hit) {
@@ -106,8 +124,8 @@ static void continue_hit(const Substitution *substitution, const Hit *hit) {
         inner.taint.way = step_after(inner.taint.way, site, "reaches ", hit->sink->rule->sink);
         site = site_of(substitution->at);
     }
-    if (hit->whole) {
-        reach_sink(hit->sink, site, given, &inner);
+    if (hit->whole || hit->words) {
+        reach_sink(hit->sink, site, hit->words ? given_words(substitution, hit) : given, &inner);
         return;
     }
     FOR_TAINTS(taint, given->kind == VALUE_RECORD && !hit->taint.flags ? given->own : given->all)
@@ -116,17 +134,30 @@ static void continue_hit(const Substitution *substitution, const Hit *hit) {
         &inner);
 }
 
+/* What a plain setter writes is sure to replace what was there. */
+static bool only_assigns(const Node *node) {
+    if (node->kind != NODE_BLOCK)
+        return node->kind == NODE_RETURN ||
+               (node->kind == NODE_ASSIGN && node_child(node, 1)->kind == NODE_NAME);
+    unsigned count = 0;
+    FOR_NODES(child, node->child)
+    if (++count > 8 || !only_assigns(child))
+        return false;
+    return true;
+}
+
 static const Value *changed_object(const Substitution *substitution, unsigned number) {
     const Value *changed = substitution->function->changed[number],
                 *object = substitution->bound[number].value;
     const Taint *added = NULL;
+    bool replaces = only_assigns(node_child(substitution->function->node, 2));
     FOR_TAINTS(taint, changed->own)
     if (taint->origin->function != substitution->function || taint->origin->parameter != number)
         added = taints_add(added, *taint);
     object = value_with_taints(object, substitute_taints(added, substitution));
     for (unsigned i = 0; i < changed->count; i++) {
         const char *key = changed->items[i].key;
-        const Value *before = key ? value_item(object, key) : NULL;
+        const Value *before = key && !replaces ? value_item(object, key) : NULL;
         object = value_with_item(object, key,
                                  value_merge(substitute(substitution, changed->items[i].value), before));
     }
