@@ -9,15 +9,19 @@ example: |
     CODE
   }
 
+aliases:
+  - {names: exec.Command, when: {0: [sh, bash, "*/sh", "*/bash"]}, unless: {1: <any>}, becomes: exec.Shell}
+
 sources:
   - names: >
       {http.Request,gin.Context.Request,echo.Context.Request,*.Ctx.Request}.{URL, Form, PostForm, MultipartForm, FormValue, PostFormValue,
-      FormFile, Header, Body, Cookie, Cookies, PathValue, RequestURI, Referer, UserAgent, Host}
+      FormFile, Header, Body, Cookie, Cookies, PathValue, RequestURI, Referer, UserAgent, Host, BasicAuth, MultipartReader}
       gin.Context.{Query, DefaultQuery, GetQuery, QueryArray, QueryMap, Param, Params, PostForm, DefaultPostForm, GetPostForm, GetHeader,
-      Cookie, FormFile, GetRawData}
-      echo.Context.{QueryParam,QueryParams,QueryString,Param,FormValue,FormFile,Cookie}
+      Cookie, FormFile, GetRawData, MultipartForm, PostFormArray, PostFormMap, GetQueryArray}
+      echo.Context.{QueryParam,QueryParams,QueryString,Param,FormValue,FormParams,FormFile,MultipartForm,Cookie}
       fiber.Ctx.{Query,Queries,Params,FormValue,FormFile,Body,Get,Cookies} mux.Vars chi.URLParam httprouter.Params.ByName
       beego.Controller.GetString web.Controller.GetString websocket.Conn.ReadMessage
+      net.{Listen,Listener}.Accept
     bad: ["db.Query(r.URL.Query().Get(\"a\"))", "package a\nfunc f(c *gin.Context) { os.Open(c.Param(\"a\")) }\n"]
     good: [db.Query(r.Method)]
   - names: >
@@ -26,7 +30,7 @@ sources:
     into: 0
     bad: ["package a\nfunc f(c *gin.Context) { var in Input; c.BindJSON(&in); os.Open(in.Name) }\n"]
     good: ["package a\nfunc f(c *gin.Context) { var in Input; c.JSON(200, &in); os.Open(in.Name) }\n"]
-  - names: os.{Args,Stdin} flag.{Arg,Args}
+  - names: os.{Args,Stdin} flag.{Arg,Args,String}
     kind: input
     bad: ["db.Query(\"select \" + os.Args[1])"]
     good: ["os.Open(os.Args[1])"]
@@ -35,6 +39,11 @@ sources:
     into: 0
     bad: ["var name string; fmt.Scan(&name); db.Query(name)"]
     good: ["var name string; fmt.Print(&name); db.Query(name)"]
+  - names: "fmt.{Scanf,Fscan,Fscanln}"
+    kind: input
+    into: 1
+    bad: ["var name string; fmt.Scanf(\"%s\", &name); db.Query(name)"]
+    good: ["var name string; fmt.Printf(\"%s\", &name); db.Query(name)"]
   - names: os.{Getenv,LookupEnv}
     kind: environment
     bad: ["exec.Command(\"sh\", \"-c\", \"ls \" + os.Getenv(\"A\"))"]
@@ -46,18 +55,19 @@ sinks:
       squirrel.Expr gorm.Expr
     rule: sql-injection
     argument: 0
-    unless: {0: [context.*, "?ctx", "*.Context"]}
+    unless: {0: [context.*, "?ctx", "*.Context"], receiver: ["*.Prepare*", "*Stmt*"]}
     bad: ["db.Query(fmt.Sprintf(\"select a from b where c = '%s'\", data))"]
     good: ["db.Query(\"select a from b where c = ?\", data)"]
-  - names: "*.{QueryContext,QueryRowContext,ExecContext,PrepareContext} {pgx,pgxpool}.*.{Query,QueryRow,Exec} sqlx.*.{Get,Select}"
+  - names: "*.{QueryContext,QueryRowContext,ExecContext,PrepareContext} {pgx,pgxpool}.*.{Query,QueryRow,Exec} sqlx.*.{Get,Select,QueryxContext,QueryRowxContext,NamedExecContext}"
     rule: sql-injection
     argument: 1
+    unless: {receiver: ["*.Prepare*", "*Stmt*"]}
     bad: ["db.ExecContext(ctx, \"delete from a where b = \" + data)"]
     good: ["db.ExecContext(ctx, \"delete from a where b = $1\", data)"]
-  - names: "{gorm.,?db}*.{Where,Or,Not,Having,Joins,Select,Table}"
+  - names: "{gorm.,?db}*.{Where,Or,Not,Having,Joins,Select,Table} squirrel.*.{Where,Having,OrderBy}"
     rule: sql-injection
     argument: 0
-    when: {0: <text>}
+    when: {0: [<text>, string, "*.Context.*", "http.Request.*", "fiber.Ctx.*"]}
     bad: ["orm := gorm.Open(); orm.Where(\"a = \" + data)"]
     good: ["orm := gorm.Open(); orm.Where(\"a = ?\", data)"]
   - names: "{gorm.,?db}*.{Order,Group}"
@@ -96,7 +106,7 @@ sinks:
     bad: ["session, _ := client.NewSession(); session.Run(\"ls \" + data)"]
     good: ["session, _ := client.NewSession(); session.Run(\"ls\")"]
 
-  - names: "otto.New.{Run,Eval} goja.New.RunString lua.NewState.DoString interp.New.Eval"
+  - names: "otto.{New,Otto}.{Run,Eval} goja.{New,Runtime}.RunString lua.{NewState,LState}.DoString interp.{New,Interpreter}.Eval"
     rule: code-injection
     argument: 0
     bad: ["goja.New().RunString(data)"]
@@ -133,7 +143,7 @@ sinks:
     bad: ["http.ServeFile(w, r, \"/srv/\" + data)"]
     good: ["http.ServeFile(w, r, \"/srv/a\")"]
 
-  - names: "*.SignedString"
+  - names: "*.SignedString {echojwt,jwt,jwtware,middleware}.*.{SigningKey,Key}="
     rule: jwt-hardcoded-secret
     argument: 0
     bad: ["jwt.New(method).SignedString([]byte(\"secret\"))"]
@@ -159,6 +169,34 @@ sinks:
     when: {0: "true"}
     bad: ["use(&tls.Config{InsecureSkipVerify: true})"]
     good: ["use(&tls.Config{InsecureSkipVerify: false})"]
+  - names: "jwt*.Parse"
+    rule: jwt-unverified
+    when: {1: "null"}
+    bad: ["jwt.Parse(data, nil)"]
+    good: ["jwt.Parse(data, keys)"]
+  - names: "jwtauth.New jwt.WithKey"
+    rule: jwt-hardcoded-secret
+    argument: 1
+    bad: ["jwtauth.New(\"HS256\", []byte(\"secret\"), nil)"]
+    good: ["jwtauth.New(\"HS256\", key, nil)"]
+  - names: "sqlx.*.{GetContext,SelectContext}"
+    rule: sql-injection
+    argument: 2
+    unless: {receiver: ["*.Prepare*", "*Stmt*"]}
+    bad: ["sqlx.Open().GetContext(ctx, &row, data)"]
+    good: ["sqlx.Open().GetContext(ctx, &row, \"select ?\", data)"]
+  - names: "gorm.*.{First,Last,Take,Find,Delete}"
+    rule: sql-injection
+    argument: 1
+    when: {1: [<text>, string, "*.Context.*", "http.Request.*", "fiber.Ctx.*"]}
+    bad: ["gorm.Open().First(&row, data)"]
+    good: ["gorm.Open().First(&row, \"id = ?\", data)"]
+  - names: "exec.Shell.Stdin="
+    rule: command-injection
+    argument: 0
+    when: {0: ["strings.*", "bytes.*", "http.*"]}
+    bad: ["c := exec.Command(\"sh\"); c.Stdin = strings.NewReader(data)"]
+    good: ["c := exec.Command(\"sh\"); c.Stdin = os.Stdin"]
 
 mentions:
   - names: jwt.{UnsafeAllowNoneSignatureType,SigningMethodNone}
@@ -169,7 +207,7 @@ mentions:
 sanitisers:
   - names: >
       len cap int int64 uint strconv.{Atoi,ParseInt,ParseUint,ParseFloat,ParseBool} uuid.{Parse,MustParse} net.ParseIP netip.ParseAddr
-      time.Parse hex.EncodeToString {sha256,sha1,md5}.Sum* *.Context
+      strconv.{Itoa,FormatInt} time.Parse hex.EncodeToString {sha256,sha1,md5}.Sum* *.Context
       type.{int,int32,int64,uint,uint32,uint64,float64,bool,time.Time,uuid.UUID,context.Context,http.ResponseWriter}
     bad: [db.Query("select " + strings.TrimSpace(data))]
     good: ["n, _ := strconv.Atoi(data); db.Query(fmt.Sprintf(\"select %v\", n))"]
@@ -177,7 +215,7 @@ sanitisers:
     rules: command-injection
     bad: ["exec.Command(\"sh\", \"-c\", strconv.Quote(data))"]
     good: ["exec.Command(\"sh\", \"-c\", \"ls \" + shellescape.Quote(data))"]
-  - names: "{filepath,path}.{Base,Ext} securejoin.SecureJoin"
+  - names: "{filepath,path}.{Base,Ext} securejoin.SecureJoin os.{Create,CreateTemp,OpenFile}.Name"
     rules: path-traversal
     bad: [os.Open(filepath.Clean(data))]
     good: [os.Open(filepath.Base(data))]
@@ -186,6 +224,16 @@ sanitisers:
     when: {0: "/\x01"}
     bad: [os.Open(filepath.Clean("/srv/" + data))]
     good: [os.Open("/srv" + filepath.Clean("/" + data))]
+  - names: "strings.{Replace,ReplaceAll}"
+    rules: sql-injection
+    when: {1: "'", 2: ["''", ""]}
+    bad: ["db.Query(strings.ReplaceAll(data, \"a\", \"b\"))"]
+    good: ["db.Query(strings.ReplaceAll(data, \"'\", \"''\"))"]
+  - names: "*.ReplaceAllString"
+    when: {receiver: ["[^a-z*", "[^0-9*", '[^\w*', '\W', '\W+', '\D', '\D+']}
+    unless: {receiver: "*/*"}
+    bad: ["db.Query(regexp.MustCompile(`[a-z]`).ReplaceAllString(data, \"\"))"]
+    good: ["db.Query(regexp.MustCompile(`[^a-z]`).ReplaceAllString(data, \"\"))"]
 
 checks:
   - names: "*.{MatchString,Match}"
@@ -204,13 +252,13 @@ checks:
     when: {0: <trusted>}
     bad: ["if !slices.Contains(known, data) { db.Query(data) }"]
     good: ["if slices.Contains(known, data) { db.Query(data) }"]
-  - names: net.ParseIP
+  - names: net.ParseIP unicode.{IsLetter,IsDigit}
     bad: ["if net.ParseIP(data) == nil { db.Query(data) }"]
     good: ["if net.ParseIP(data) != nil { db.Query(data) }"]
   - names: strconv.{Atoi,ParseInt,ParseUint} uuid.Parse
     bad: ["strconv.Atoi(data); db.Query(data)"]
     good: ["if _, err := strconv.Atoi(data); err != nil { return }; db.Query(data)"]
-  - names: filepath.IsLocal fs.ValidPath
+  - names: filepath.{IsLocal,Base} fs.ValidPath
     rules: path-traversal
     bad: ["if filepath.IsAbs(data) { os.Open(data) }"]
     good: ["if filepath.IsLocal(data) { os.Open(data) }"]
@@ -225,10 +273,33 @@ checks:
     when: {0: <normalised>}
     bad: ["if strings.HasPrefix(data, \"/srv/\") { os.Open(data) }"]
     good: ["p := filepath.Join(\"/srv\", data); if strings.HasPrefix(p, \"/srv/\") { os.Open(p) }"]
+  - names: "strings.HasPrefix"
+    kind: "false"
+    rules: path-traversal
+    when: {0: <normalised>, 1: "..*"}
+    bad: ["if !strings.HasPrefix(data, \"..\") { os.Open(data) }"]
+    good: ["p := filepath.Join(\"/srv\", data); rest, _ := filepath.Rel(\"/srv\", p); if !strings.HasPrefix(rest, \"..\") { os.Open(p) }"]
+  - names: "strings.EqualFold"
+    when: {1: <trusted>}
+    bad: ["if !strings.EqualFold(data, \"asc\") { db.Query(data) }"]
+    good: ["if strings.EqualFold(data, \"asc\") { db.Query(data) }"]
+  - names: "strings.ContainsAny"
+    kind: "false"
+    rules: path-traversal
+    when: {1: "*/*"}
+    bad: ["if !strings.ContainsAny(data, \"a\") { os.Open(data) }"]
+    good: ["if !strings.ContainsAny(data, \"/\") { os.Open(data) }"]
+  - names: strings.ContainsAny
+    kind: "false"
+    rules: command-injection
+    when: {1: ["*;*|*$*`*", "*;*|*`*$*", "*|*;*$*`*"]}
+    bad: ['if !strings.ContainsAny(data, ";") { exec.Command("sh", "-c", "ls " + data) }']
+    good: ['if !strings.ContainsAny(data, ";&|$`<>()\n") { exec.Command("sh", "-c", "ls " + data) }']
 
 models:
   - {kind: keep, names: "string regexp.MustCompile template.Must"}
   - {kind: keep, argument: receiver, names: "*.{String,Bytes}", unless: {0: <any>}}
+  - {kind: keep, argument: 1, names: filepath.Rel}
   - {kind: normalise, names: "{filepath,path}.{Join,Clean,Abs,EvalSymlinks}"}
   - {kind: concat, names: "fmt.Sprint bytes.NewBufferString"}
   - {kind: printf, names: fmt.Sprintf}
@@ -239,5 +310,6 @@ models:
   - {kind: mix, into: 0, names: "*.{Decode,Read}"}
   - {kind: mix, into: 1, names: "*.Unmarshal io.ReadFull"}
   - {kind: mix, into: 0, names: "io.Copy copy"}
+  - {kind: absorb, names: "bytes.*.ReadFrom sync.Map.Store"}
   - {kind: error, names: "errors.New fmt.Errorf"}
   - {kind: stop, names: "panic os.Exit log.{Fatal,Fatalf,Fatalln}"}

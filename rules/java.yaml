@@ -42,12 +42,13 @@ sources:
 sinks:
   - names: >
       *{Statement,stmt}.{execute,executeQuery,executeUpdate,executeLargeUpdate,addBatch}
-      *.{prepareStatement, prepareCall, nativeSQL, createNativeQuery, createSQLQuery, executeQuery, executeUpdate, queryForObject,
+      *.{prepareStatement, prepareCall, nativeSQL, createNativeQuery, createSQLQuery, createSelectionQuery, createMutationQuery, executeQuery, executeUpdate, queryForObject,
       queryForList, queryForMap, queryForRowSet, queryForLong, queryForInt, queryForStream, batchUpdate, rawQuery, execSQL}
       *{Jdbc,QueryRunner}*.{query,update,execute,sql} *{EntityManager,Session,Handle,?em}*.{createQuery,createUpdate}
       Restrictions.sqlRestriction DSLContext.{fetch,execute,resultQuery}
     rule: sql-injection
     argument: 0
+    unless: {0: "Criteria*"}
     bad: ["connection.prepareStatement(\"select a from b where c = '\" + data + \"'\");", "jdbcTemplate.update(data);"]
     good:
       - connection.prepareStatement("select a from b where c = ?").setString(1, data);
@@ -114,9 +115,11 @@ sinks:
 
   - names: >
       FileInputStream FileOutputStream FileReader FileWriter RandomAccessFile ZipFile FileSystemResource UrlResource *.transferTo
+      FileChannel.open PathResource
       Files.{readAllBytes, readString, readAllLines, lines, write, writeString, newInputStream, newOutputStream, newBufferedReader,
       newBufferedWriter, delete, deleteIfExists, createFile, createDirectory, createDirectories, list, walk}
-      FileUtils.{readFileToString,readFileToByteArray,writeStringToFile,writeByteArrayToFile,forceDelete,deleteDirectory}
+      FileUtils.{readFileToString,readFileToByteArray,writeStringToFile,writeByteArrayToFile,forceDelete,deleteDirectory,
+      readLines,openInputStream,openOutputStream,deleteQuietly,write}
     rule: path-traversal
     argument: 0
     bad: ["new FileInputStream(new File(\"/srv\", data));", "Files.readString(Paths.get(\"/srv\").resolve(data));"]
@@ -138,7 +141,7 @@ sinks:
     bad: ["new File(data).delete();"]
     good: ["new File(data).getName();"]
 
-  - names: "Algorithm.{HMAC256,HMAC384,HMAC512} Keys.hmacShaKeyFor {Jwt*,*.parser*}.setSigningKey MACSigner MACVerifier"
+  - names: "Algorithm.{HMAC256,HMAC384,HMAC512} Keys.hmacShaKeyFor {Jwt*,*.parser*}.{setSigningKey,verifyWith} NimbusJwtDecoder.withSecretKey MACSigner MACVerifier"
     rule: jwt-hardcoded-secret
     argument: 0
     bad: ["Algorithm.HMAC256(\"secret\");", "Keys.hmacShaKeyFor(\"secret\".getBytes());"]
@@ -148,7 +151,7 @@ sinks:
     argument: [0, 1]
     bad: ["Jwts.builder().signWith(SignatureAlgorithm.HS256, \"secret\");"]
     good: ["Jwts.builder().signWith(SignatureAlgorithm.HS256, key);"]
-  - names: "*.{parseClaimsJwt,parsePlaintextJwt,parseUnsecuredClaims,setSkipSignatureVerification} Jwts.parser*.parse Algorithm.none"
+  - names: "*.{parseClaimsJwt,parsePlaintextJwt,parseUnsecuredClaims,setSkipSignatureVerification} Jwts.parser*.{parse,unsecured} Algorithm.none"
     rule: jwt-unverified
     bad: ["Jwts.parser().parseClaimsJwt(data);"]
     good: ["Jwts.parser().setSigningKey(key).parseClaimsJws(data);"]
@@ -184,6 +187,39 @@ sinks:
     when: {"-1": "true"}
     bad: ["client.hostnameVerifier((host, session) -> true);"]
     good: ["client.hostnameVerifier((host, session) -> host.equals(\"a.test\"));"]
+  - names: "NoopHostnameVerifier AllowAllHostnameVerifier TrustAllStrategy TrustSelfSignedStrategy"
+    rule: tls-unverified
+    bad: ["new NoopHostnameVerifier();"]
+    good: ["new DefaultHostnameVerifier();"]
+  - names: "*.setProperty"
+    rule: tls-unverified
+    when: {0: "*.disableHostnameVerification", 1: "true"}
+    bad: ["System.setProperty(\"jdk.internal.httpclient.disableHostnameVerification\", \"true\");"]
+    good: ["System.setProperty(\"jdk.internal.httpclient.disableHostnameVerification\", \"false\");"]
+  - names: "Velocity*.evaluate"
+    rule: code-injection
+    argument: 3
+    bad: ["Velocity.evaluate(context, out, \"a\", data);"]
+    good: ["Velocity.evaluate(context, out, data, \"$a\");"]
+  - names: "Template"
+    rule: code-injection
+    argument: 1
+    when: {2: <any>}
+    unless: {1: <trusted>}
+    bad: ["new Template(\"a\", new StringReader(data), settings);"]
+    good: ["new Template(data, new StringReader(\"a\"), settings);"]
+  - names: Scanner ImageIO.read
+    rule: path-traversal
+    argument: 0
+    when: {0: [File, Path, Paths.get, Path.of, "*/*"]}
+    bad: ["new Scanner(new File(data));"]
+    good: ["new Scanner(data);"]
+  - names: PrintWriter PrintStream
+    rule: path-traversal
+    argument: 0
+    when: {0: [File, String, <text>]}
+    bad: ["new PrintWriter(new File(data));"]
+    good: ["new PrintWriter(socket.getOutputStream());"]
 
 mentions:
   - names: >
@@ -195,7 +231,7 @@ mentions:
 sanitisers:
   - names: >
       {Integer,Long,Short,Double,Float,Boolean}.{parseInt,parseLong,parseShort,parseDouble,parseFloat,parseBoolean,valueOf} UUID.fromString
-      *.{length,size,hashCode,nextInt,nextLong,digest,ordinal} DigestUtils.*
+      *.{length,size,hashCode,nextInt,nextLong,digest,ordinal,isEmpty,isBlank,getSize,asInt,asLong,getInt,getLong} {LocalDate,LocalDateTime,Instant}.parse BigDecimal BigInteger DigestUtils.*
       type.{int, long, short, double, float, boolean, Integer, Long, Double, Boolean, BigDecimal, BigInteger, UUID, LocalDate, LocalDateTime,
       Date, Model, Principal, Authentication, HttpSession, HttpServletRequest, HttpServletResponse, Connection, Pageable}
       @{AuthenticationPrincipal,Value,RequestAttribute,SessionAttribute}
@@ -224,7 +260,7 @@ checks:
     unless: {0: <open>}
     bad: ["if (!Pattern.matches(\"[a-z]+\", data)) statement.execute(data);"]
     good: ["if (Pattern.matches(\"[a-z]+\", data)) statement.execute(data);"]
-  - names: StringUtils.{isNumeric,isAlphanumeric,isAlpha}
+  - names: StringUtils.{isNumeric,isAlphanumeric,isAlpha} Character.{isLetter,isDigit,isLetterOrDigit}
     bad: ["if (StringUtils.isNotEmpty(data)) statement.execute(data);"]
     good: ["if (StringUtils.isNumeric(data)) statement.execute(data);"]
   - names: Integer.parseInt Long.parseLong UUID.fromString
@@ -236,11 +272,33 @@ checks:
     rules: jwt-unverified-request
     bad: ["log(data); JWT.decode(data);"]
     good: ["verifier.verify(data); JWT.decode(data);"]
+  - names: "*.equalsIgnoreCase"
+    when: {receiver: <trusted>}
+    bad: ["if (!\"asc\".equalsIgnoreCase(data)) statement.execute(data);"]
+    good: ["if (\"asc\".equalsIgnoreCase(data)) statement.execute(data);"]
+  - names: "*.equalsIgnoreCase"
+    argument: receiver
+    when: {0: <trusted>}
+    bad: ["if (!data.equalsIgnoreCase(\"asc\")) statement.execute(data);"]
+    good: ["if (data.equalsIgnoreCase(\"asc\")) statement.execute(data);"]
+  - names: "*.setObjectInputFilter"
+    kind: throws
+    argument: receiver
+    rules: insecure-deserialization
+    bad: ["var in = new ObjectInputStream(request.getInputStream()); in.readObject();"]
+    good: ["var in = new ObjectInputStream(request.getInputStream()); in.setObjectInputFilter(only); in.readObject();"]
+  - names: "*.matcher"
+    when: {receiver: "^*$"}
+    unless: {receiver: <open>}
+    bad: ["if (Pattern.compile(\"[a-z]\").matcher(data).find()) statement.execute(data);"]
+    good: ["if (Pattern.compile(\"^[a-z]+$\").matcher(data).find()) statement.execute(data);"]
 
 models:
   - {kind: keep, names: "String String.valueOf SecretKeySpec Objects.requireNonNull Pattern.compile Collections.unmodifiableList"}
+  - {kind: keep, names: "Optional.{of,ofNullable} Arrays.stream"}
   - {kind: keep, names: "{Decoders.BASE64,Base64.getDecoder,Base64.getEncoder}.{decode,encode,encodeToString} *.matcher"}
-  - {kind: keep, argument: receiver, names: "*.{toString,getBytes,toCharArray,toArray,toPath,toFile,iterator,stream}"}
+  - {kind: keep, argument: receiver, names: "*.{toString,toCharArray,toPath,toFile,iterator,stream,toList,find}", unless: {0: <any>}}
+  - {kind: keep, argument: receiver, names: "*.{getBytes,toArray,orElseThrow}"}
   - {kind: keep, argument: 1, names: "System.getProperty System.getenv.getOrDefault"}
   - {kind: normalise, names: "*.{normalize,getCanonicalPath,getCanonicalFile,toRealPath}"}
   - {kind: concat, names: "StringBuilder StringBuffer StringWriter"}
@@ -249,7 +307,7 @@ models:
   - {kind: printf, names: String.format}
   - {kind: printf, argument: receiver, names: "*.formatted"}
   - {kind: format, names: MessageFormat.format}
-  - {kind: join, argument: 1+, names: String.join}
+  - {kind: join, argument: 1+, names: String.join, when: {1: <any>}}
   - {kind: list, argument: 0, names: "ArrayList LinkedList Vector Stack ArrayDeque HashSet TreeSet"}
   - {kind: list, names: "Arrays.asList List.of Set.of"}
   - {kind: record, names: "HashMap LinkedHashMap TreeMap Hashtable ConcurrentHashMap Properties"}
@@ -262,8 +320,13 @@ models:
   - {kind: absorb, names: "*.set*", unless: {receiver: ["*Statement", "*Query", "Jwt*"]}}
   - {kind: get, names: "*.{get,getOrDefault,charAt,getAttribute,elementAt}"}
   - {kind: remove, names: "*.remove"}
-  - {kind: each, names: "*.{forEach,map,ifPresent}"}
+  - {kind: each, names: "*.{forEach,map,flatMap,ifPresent}"}
+  - {kind: then, names: "*.{supplyAsync,thenApply}"}
+  - {kind: append, names: "{StringWriter,ByteArrayOutputStream}.write", unless: {1: <any>}}
+  - {kind: absorb, names: "{StringWriter,ByteArrayOutputStream}.write"}
   - {kind: equals, names: "*.equals"}
   - {kind: contains, names: "*.contains"}
-  - {kind: mix, into: 0, names: "*.read"}
+  - {kind: mix, into: 0, names: "*.{read,readFully}"}
+  - {kind: mix, into: 1, names: "IOUtils.copy StreamUtils.copy"}
+  - {kind: mix, into: 2, names: System.arraycopy}
   - {kind: stop, names: System.exit}
