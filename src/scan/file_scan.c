@@ -78,9 +78,7 @@ static void scan_code(const Checks *checks, FileScan *scan, const CodeFile *file
         set_gap(scan, GAP_PARTIAL, "it has a Unicode escape that may end a comment or a text");
     else if (file->error_line || result > 0)
         set_gap(scan, GAP_PARTIAL,
-                file->error_line
-                    ? partial
-                    : "its data goes to more files than are followed; it was scanned with the nearest");
+                file->error_line ? partial : "its data goes through more files or calls than are followed");
 }
 
 /* Whether one of the first `count`, which come from the engine, says what this secret is used for. */
@@ -153,6 +151,8 @@ static void scan_file(const Checks *checks, FileScan *scan) {
     else
         source_decode(&source, scan->path, &bytes);
     scan_text(checks, scan, file ? &file->source : &source, file || scan->has_dependencies);
+    if (file)
+        program_release(scan->program, file);
 }
 
 typedef struct Batch {

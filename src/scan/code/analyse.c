@@ -11,9 +11,9 @@
 _Thread_local Engine engine;
 
 static void describe_taints(const Taint *taints, Strings *lines) {
-    FOR_TAINTS(taint, taints)
-    strings_add_owned(
-        lines, string_format("%s %" PRIx64 " %x", origin_text(taint->origin), taint->clean, taint->flags));
+    FOR_TAINTS (taint, taints)
+        strings_add_owned(lines, string_format("%s %" PRIx64 " %x", origin_text(taint->origin), taint->clean,
+                                               taint->flags));
 }
 
 static void describe_facts(const char *when, const Fact *facts, Strings *lines) {
@@ -68,8 +68,8 @@ static void describe_variables(const Node *node, const Environment *environment,
     AUTO_STRINGS Strings lines = {0};
     if (value && value->kind == VALUE_CLASS && value->class->node == node_child(node, 1))
         describe_variables(node_child(value->class->node, 1), &value->class->members, contracts);
-    FOR_NODES(child, node->kind == NODE_BLOCK ? node->child : NULL)
-    describe_variables(child, environment, contracts);
+    FOR_NODES (child, node->kind == NODE_BLOCK ? node->child : NULL)
+        describe_variables(child, environment, contracts);
     if (value && value->kind < VALUE_FUNCTION) {
         describe_value(value, &lines);
         add_contract(contracts, node->child->text, &lines);

@@ -5,7 +5,7 @@
 static const Value *by_field(const Value *list, const Class *class) {
     const Value *record = VALUE(VALUE_RECORD, .own = list->own);
     unsigned index = 0;
-    FOR_NODES(field, node_child(class->node, 1)->child) {
+    FOR_NODES (field, node_child(class->node, 1)->child) {
         bool many = field->child->kind == NODE_LIST;
         for (const Node *name = many ? field->child->child : field->child; name && index < list->count;
              name = many ? name->next : NULL)
@@ -145,7 +145,7 @@ static void assign_name(const Node *target, const Value *value, unsigned flags, 
 
 static void assign_items(const Node *list, const Value *value, unsigned flags, const Value *type) {
     int64_t index = 0;
-    FOR_NODES(target, list->child) {
+    FOR_NODES (target, list->child) {
         const Value *item =
             value->kind == VALUE_LIST && index >= 0 ? value_item(value, value_number(index)->text) : NULL;
         /* In Go, the first result is the value, and the second says whether there is one. */
@@ -174,16 +174,16 @@ void assign(const Node *target, const Value *value, unsigned flags, const Value 
                target->kind == NODE_DEFAULT ? value_merge(value, evaluate(node_child(target, 1))) : value,
                flags, NULL);
     } else if (target->kind == NODE_RECORD) {
-        FOR_NODES(pair, target->child->next)
-        if (pair->kind == NODE_PAIR)
-            assign(node_child(pair, 1), index_into(value, evaluate(pair->child), pair), flags, NULL);
-        else
-            assign(pair, value, flags, NULL);
+        FOR_NODES (pair, target->child->next)
+            if (pair->kind == NODE_PAIR)
+                assign(node_child(pair, 1), index_into(value, evaluate(pair->child), pair), flags, NULL);
+            else
+                assign(pair, value, flags, NULL);
     }
 }
 
 static void borrow_names(const Node *node) {
-    FOR_NODES(name, node->child) {
+    FOR_NODES (name, node->child) {
         Cell *cell = cell_find(name->text);
         *table_slot(&engine.arena, &engine.environment->cells, name->text) =
             cell ? cell : cell_declare(&engine.frame->unit->top, name->text);

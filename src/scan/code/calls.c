@@ -10,7 +10,7 @@ static void add_argument(List *list, const char *key, const Value *value, const 
 
 static void read_arguments(Call *call) {
     List list = {0};
-    FOR_NODES(node, call->node->child->next) {
+    FOR_NODES (node, call->node->child->next) {
         bool keyword = node->kind == NODE_PAIR;
         const Value *value = evaluate(keyword ? node_child(node, 1) : node);
         if (keyword)
@@ -39,7 +39,7 @@ static Function *choose_overload(Function *first, const Call *call) {
          function = function->overload, engine.fuel--) {
         unsigned count = 0;
         int score = 0;
-        FOR_NODES(parameter, function->node->child->child) {
+        FOR_NODES (parameter, function->node->child->child) {
             const Value *value = count < call->count ? call->arguments[count].value : &unknown_value;
             score +=
                 equal(node_child(parameter, 1)->text, value->kind == VALUE_TEXT && !value->name ? "String"
@@ -65,7 +65,7 @@ static void bind_arguments(const Function *function, const Call *call, Argument 
         equal(first->child->text, "self"))
         bound[0] = *next++;
     unsigned number = 1;
-    FOR_NODES(parameter, has_object ? first->next : first) {
+    FOR_NODES (parameter, has_object ? first->next : first) {
         Argument *slot = &bound[number++];
         if (parameter->flags & FLAG_REST) {
             slot->value = next < end && next->key ? VALUE(VALUE_RECORD) : VALUE(VALUE_LIST, true);
@@ -87,7 +87,7 @@ static void bind_arguments(const Function *function, const Call *call, Argument 
 static const Taint *visible_outside(const Taint *taints, const void *context) {
     const Node *owner = context;
     const Taint *result = NULL;
-    FOR_TAINTS(taint, taints) {
+    FOR_TAINTS (taint, taints) {
         const Function *function = taint->origin->function;
         if (!function || (function->node->start <= owner->start && function->node->end >= owner->end))
             result = taints_add(result, *taint);
@@ -117,7 +117,7 @@ const Value *passed_to_parameter(const Function *function, unsigned number) {
 static void call_back(const Value *callback, const Node *at) {
     const Value *passed = callback && callback->function ? value_item(callback, PASSED) : NULL;
     Argument arguments[4] = {0};
-    if (!passed || stack_used() > CALLS_STACK || --engine.fuel < 0)
+    if (!passed || is_too_deep() || --engine.fuel < 0)
         return;
     for (unsigned i = 0; i < COUNT_OF(arguments); i++) {
         const Value *value = value_item(passed, value_number(i)->text);

@@ -24,12 +24,12 @@ static const Value *run_block(const Node *block) {
     const Value *last = &unknown_value;
     if (block->flags & FLAG_SCOPED)
         engine.environment = NEW(Environment, outer, .is_block = true);
-    FOR_NODES(node, block->child)
-    if (is_hoisted(node))
-        evaluate(node);
-    FOR_NODES(node, block->child)
-    if (!is_hoisted(node) && (!engine.frame->dead || node->kind == NODE_LABEL))
-        last = evaluate(node);
+    FOR_NODES (node, block->child)
+        if (is_hoisted(node))
+            evaluate(node);
+    FOR_NODES (node, block->child)
+        if (!is_hoisted(node) && (!engine.frame->dead || node->kind == NODE_LABEL))
+            last = evaluate(node);
     engine.environment = outer;
     return last;
 }
@@ -129,7 +129,7 @@ static const Value *test_labels(const Value *subject, const Node *labels) {
     const Value *any = value_word("false");
     const Fact *none = NULL;
     bool certain = false;
-    FOR_NODES(label, labels->child) {
+    FOR_NODES (label, labels->child) {
         const Value *value = evaluate(label);
         const Value *test =
             subject->kind == VALUE_WORD && value_truth(subject) == 1 ? value : compare(subject, value);
@@ -163,7 +163,7 @@ static const Value *run_switch(const Node *node) {
     const Fact *earlier = NULL;
     List tests = {0};
     bool matched = false, has_default = false;
-    FOR_NODES(each, node->child->next) {
+    FOR_NODES (each, node->child->next) {
         const Node *labels = node_child(each, 0);
         const Value *test = each->kind != NODE_CASE     ? &unknown_value
                             : labels->child && !matched ? test_labels(subject, labels)
@@ -178,7 +178,7 @@ static const Value *run_switch(const Node *node) {
     if (!matched && !has_default)
         fork_add(&leave);
     frame->dead = true;
-    FOR_NODES(each, node->child->next) {
+    FOR_NODES (each, node->child->next) {
         const Value *test = tests.items[index++];
         run_case(&leave, each->kind == NODE_CASE ? each : NEW(Node, .child = NEW(Node, .next = (Node *)each)),
                  test ? truth_of(test) != 0 : !matched && !node_child(each, 0)->child,
@@ -200,7 +200,7 @@ static const Value *run_try(const Node *node) {
     frame->dead = false;
     frame->facts = after.facts;
     fork_add(&thrown);
-    FOR_NODES(handler, node_child(node, 1)->next) {
+    FOR_NODES (handler, node_child(node, 1)->next) {
         fork_join(&thrown);
         evaluate(handler);
         fork_add(&after);

@@ -19,8 +19,6 @@
 /* Steps that the analysis may take for each byte of the files that it has opened. Mature code takes two or
  * three. */
 #define FUEL_PER_BYTE 200
-/* Past this, a call is not followed. The rest of the stack is for the function that is running. */
-#define CALLS_STACK (ANALYSIS_STACK / 4)
 
 typedef struct Frame Frame;
 
@@ -127,7 +125,7 @@ typedef struct Openings {
     Arena arena;
     Table wanted; /* for each path, the start from which it is open */
     unsigned start;
-    bool refused;       /* more were wanted than may be opened */
+    bool refused;       /* more was wanted than may be followed */
     const Table *given; /* open from the first */
 } Openings;
 
@@ -142,6 +140,8 @@ typedef struct Engine {
     Table units, origins, reported;
     List functions, closures; /* the target's: outside any function, and inside one */
     json_t *findings;
+    Matches latest; /* a name is mostly looked up for several roles in a row */
+    Language latest_language;
     unsigned round, stamp;
     int64_t fuel;
     const char *stack, *problem;
@@ -220,7 +220,9 @@ const Value *compare(const Value *left, const Value *right);
 const Value *operate(const char *sign, const Value *left, const Value *right);
 /* What a test of any one element proves about the container, if all pass it or none does. */
 const Value *for_all_elements(const Value *test, bool passes);
-size_t stack_used(void);
+/* Whether the stack has room for no more than the function that is running. The file is then listed as
+ * partial. */
+bool is_too_deep(void);
 
 /* assign.c */
 const Value *run_assignment(const Node *node);

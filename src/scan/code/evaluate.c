@@ -163,15 +163,15 @@ const Value *index_into(const Value *container, const Value *key, const Node *at
 
 static const Value *run_list(const Node *node) {
     const Value *list = VALUE(VALUE_LIST, !(node->flags & FLAG_CONTINUES));
-    FOR_NODES(item, node->child)
-    list = item->kind == NODE_SPREAD ? operate("+", list, evaluate(item))
-                                     : value_with_item(list, NULL, evaluate(item));
+    FOR_NODES (item, node->child)
+        list = item->kind == NODE_SPREAD ? operate("+", list, evaluate(item))
+                                         : value_with_item(list, NULL, evaluate(item));
     return list;
 }
 
 static const Value *run_record(const Node *node) {
     const Value *record = value_typed(VALUE(VALUE_RECORD), evaluate(node->child));
-    FOR_NODES(pair, node->child->next) {
+    FOR_NODES (pair, node->child->next) {
         const Value *key = evaluate(pair->kind == NODE_PAIR ? pair->child : pair);
         if (pair->kind != NODE_PAIR) {
             record = value_overlaid(record, key);
@@ -188,7 +188,7 @@ static const Value *run_record(const Node *node) {
 
 static const Value *run_parts(const Node *node) {
     const Value *whole = node->kind == NODE_CONCAT ? value_text("") : &unknown_value;
-    FOR_NODES(part, node->child) {
+    FOR_NODES (part, node->child) {
         const Value *value = evaluate(part);
         whole = node->kind == NODE_CONCAT ? value_concat(whole, value) : value_with_taints(whole, value->all);
         /* What it is part of is not understood, so it may well go on. */
@@ -204,9 +204,9 @@ static const Value *read_literal(const Node *node) {
 }
 
 static bool is_getter(const Function *function) {
-    FOR_NODES(mark, node_child(function->node, 1)->child)
-    if (ends_with(mark->text, "property"))
-        return true;
+    FOR_NODES (mark, node_child(function->node, 1)->child)
+        if (ends_with(mark->text, "property"))
+            return true;
     return false;
 }
 
@@ -220,8 +220,13 @@ static const Value *read_member(const Node *node) {
     return !result ? member : result->name ? result : value_named(result, member->name);
 }
 
-size_t stack_used(void) {
+static size_t stack_used(void) {
     return (size_t)(engine.stack - (const char *)__builtin_frame_address(0));
+}
+
+bool is_too_deep(void) {
+    engine.openings->refused |= stack_used() > ANALYSIS_STACK / 4;
+    return stack_used() > ANALYSIS_STACK / 4;
 }
 
 static const Value *dispatch(const Node *node) {

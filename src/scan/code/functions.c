@@ -59,12 +59,12 @@ static bool is_converted(const Node *mark, const char *name) {
 static bool is_request_data(const Function *function, const Node *parameter, const char *shape) {
     const char *name = parameter->child->text;
     bool marked = false;
-    FOR_NODES(mark, node_child(parameter, 3)->child) {
+    FOR_NODES (mark, node_child(parameter, 3)->child) {
         const char *text = mark_name(mark);
         if (has_entry(ROLE_SOURCE, text) || has_entry(ROLE_SANITISER, text))
             return has_entry(ROLE_SOURCE, text);
     }
-    FOR_NODES(mark, node_child(function->node, 1)->child) {
+    FOR_NODES (mark, node_child(function->node, 1)->child) {
         const char *text = mark_name(mark);
         if (has_entry(ROLE_SANITISER, text))
             return false;
@@ -122,8 +122,8 @@ static void bind_parameters(Function *function, Environment *inside) {
     const char *shape = JOIN(
         JOIN(function->closure->class ? "method(" : "function(", leading ? leading->child->text : "", ")."),
         function->name, "");
-    FOR_NODES(parameter, first)
-    bind_parameter(function, parameter, number++, parameter == leading ? "" : shape, inside);
+    FOR_NODES (parameter, first)
+        bind_parameter(function, parameter, number++, parameter == leading ? "" : shape, inside);
 }
 
 static bool is_logging(const Node *node) {
@@ -134,9 +134,9 @@ static bool is_logging(const Node *node) {
 static bool does_anything(const Node *node) {
     if (is_logging(node))
         return false;
-    FOR_NODES(child, node->child)
-    if (does_anything(child))
-        return true;
+    FOR_NODES (child, node->child)
+        if (does_anything(child))
+            return true;
     return node->kind == NODE_CALL || node->kind == NODE_THROW;
 }
 
@@ -158,13 +158,13 @@ static void check_definition(const Function *function) {
 }
 
 void summarise(Function *function) {
-    if (function->running || function->round == engine.round || stack_used() > CALLS_STACK)
+    if (function->running || function->round == engine.round || is_too_deep())
         return;
     Frame *outer = engine.frame, *frame = NEW(Frame, .unit = function->unit, .function = function);
     Environment *outer_environment = engine.environment, *inside = NEW(Environment, function->closure);
     unsigned count = !takes_object_first(function);
-    FOR_NODES(parameter, function->node->child->child)
-    count++;
+    FOR_NODES (parameter, function->node->child->child)
+        count++;
     memset(&function->result, 0, sizeof *function - offsetof(Function, result));
     function->parameter_count = count;
     function->changed = arena_take(&engine.arena, count * sizeof(Value *));

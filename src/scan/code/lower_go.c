@@ -194,8 +194,8 @@ static Node *lower_function(Lowerer *lowerer, const Syntax *syntax) {
     Node *body = PART("body");
     if (results.first && results.first->child->kind == NODE_NAME) {
         fill_returns(lowerer, body, results.first);
-        FOR_NODES(each, results.first)
-        chain_add(&variables, declare(lowerer, syntax, each->child->text, NOTHING));
+        FOR_NODES (each, results.first)
+            chain_add(&variables, declare(lowerer, syntax, each->child->text, NOTHING));
         body = MAKE(NODE_BLOCK, syntax, "", variables.first, body);
     }
     Node *type = results.first ? results.first->child->next : lower(lowerer, result);

@@ -243,8 +243,8 @@ static Node *lower_function(Lowerer *lowerer, const Syntax *syntax, Node *marks)
     FOR_CHILDREN (child, syntax_child(syntax, "parameters"))
         if (child->named && !ends_with(child->type, "separator"))
             chain_add(&parameters, lower_parameter(lowerer, child));
-    FOR_NODES(mark, marks)
-    is_static |= equal(mark->text, "staticmethod");
+    FOR_NODES (mark, marks)
+        is_static |= equal(mark->text, "staticmethod");
     const char *name = text_of(lowerer, syntax_child(syntax, "name"));
     Node *body = *name ? PART("body") : MAKE(NODE_RETURN, syntax, "", PART("body"));
     return flagged(MAKE(NODE_FUNCTION, syntax, name, MAKE(NODE_LIST, syntax, "", parameters.first),

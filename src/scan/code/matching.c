@@ -5,7 +5,11 @@
 #include "scan/code/engine.h"
 
 Matches match(Role role, const char *name, const char *other) {
-    return rules_match(engine.rules, language(), role, name, other);
+    Matches *latest = &engine.latest;
+    if (latest->name != name || engine.latest_language != language())
+        *latest = rules_match(engine.rules, engine.latest_language = language(), role, name, other);
+    return (Matches){latest->named,    &engine.rules->loose[language()][role], role, name, other,
+                     latest->last_name};
 }
 
 const Value *source_value(OriginKind kind, const char *name, const Node *at) {
@@ -94,7 +98,8 @@ const Value *value_or_result(const Value *value) {
 /* Whether a regular expression lets nearly any character through. */
 static bool is_open_pattern(const char *text) {
     for (bool in_class = false; *text; text++) {
-        if (starts_with(text, "[^") || starts_with(text, "\\S") || (*text == '.' && !in_class))
+        if (starts_with(text, "[^") || (*text == '\\' && text[1] && strchr("SWD", text[1])) ||
+            (*text == '.' && !in_class))
             return true;
         in_class = *text == '[' || (in_class && *text != ']');
         text += *text == '\\' && text[1];
@@ -106,9 +111,9 @@ static bool value_matches(const Value *value, const char *pattern) {
     if (equal(pattern, "<any>") || equal(pattern, "<trusted>"))
         return equal(pattern, "<any>") || !taints_are_foreign(value->all);
     if (equal(pattern, "<normalised>")) {
-        FOR_TAINTS(taint, value->all)
-        if (!(taint->flags & TAINT_NORMALISED))
-            return false;
+        FOR_TAINTS (taint, value->all)
+            if (!(taint->flags & TAINT_NORMALISED))
+                return false;
         return true;
     }
     if (equal(pattern, "<open>"))
@@ -147,7 +152,7 @@ static bool has_data(const Call *call) {
 /* What holds for a resolved path holds for the path that it was resolved from. Resolving is two steps of one
  * name. So too for a text in another case. */
 static const Fact *with_originals(const Fact *facts, const Value *subject, RuleSet clean) {
-    FOR_TAINTS(taint, subject->all) {
+    FOR_TAINTS (taint, subject->all) {
         const Origin *origin = taint->origin;
         while (taint->flags & TAINT_NORMALISED && origin->depth >= 2 && origin->relation == RELATION_RESULT &&
                equal(origin->key, origin->parent->key))

@@ -37,7 +37,7 @@ static const Value *module_member(const Value *module, const char *key, const No
 
 /* Another file's methods run only when they are called, but any of them may fill a static field. */
 static void summarise_methods(Class *class) {
-    FOR_NODES(member, node_child(class->node, 1)->child) {
+    FOR_NODES (member, node_child(class->node, 1)->child) {
         const Cell *cell =
             member->kind == NODE_ASSIGN ? table_get(&class->members.cells, member->child->text) : NULL;
         for (Function *method = cell && cell->value ? cell->value->function : NULL; method;

@@ -180,7 +180,7 @@ static const Value *get(const RuleEntry *model, const Call *call) {
 
 static const Value *call_with(const Value *callee, Argument *arguments, unsigned count, const Node *at) {
     const char *name = callee->name ? callee->name : "?", *dot = strrchr(name, '.');
-    if (stack_used() > CALLS_STACK)
+    if (is_too_deep())
         return NULL;
     return call_value(callee, (Call){at, .name = name, .key = dot ? dot + 1 : name, .arguments = arguments,
                                      .count = count, .callee_taints = callee->all});
@@ -261,8 +261,8 @@ static const Value *list_contains(const Value *list, const Value *part) {
 /* What was escaped is so no longer. */
 static const Value *decoded(const Call *call) {
     const Taint *taints = NULL;
-    FOR_TAINTS(taint, call_taints(call))
-    taints = taints_add(taints, (Taint){taint->origin, 0, taint->flags, taint->way});
+    FOR_TAINTS (taint, call_taints(call))
+        taints = taints_add(taints, (Taint){taint->origin, 0, taint->flags, taint->way});
     return value_tainted(taints);
 }
 

@@ -19,19 +19,20 @@ Unit *unit_of(const CodeFile *file) {
 
 const Taint *closed_files(const Taint *taints) {
     const Taint *closed = NULL;
-    FOR_TAINTS(taint, taints)
-    closed = taint->origin->kind == ORIGIN_UNOPENED ? taints_add(closed, (Taint){taint->origin}) : closed;
+    FOR_TAINTS (taint, taints)
+        closed = taint->origin->kind == ORIGIN_UNOPENED ? taints_add(closed, (Taint){taint->origin}) : closed;
     return closed;
 }
 
 void open_files(const Taint *taints) {
     Openings *openings = engine.openings;
-    FOR_TAINTS(taint, taints) {
+    FOR_TAINTS (taint, taints) {
         const char *path = taint->origin->key;
         if (taint->origin->kind != ORIGIN_UNOPENED || table_get(&openings->wanted, path))
             continue;
-        openings->refused |= openings->wanted.count == MAX_OPENED;
-        if (!openings->refused)
+        if (openings->wanted.count == MAX_OPENED)
+            openings->refused = true;
+        else
             *table_slot(&openings->arena, &openings->wanted, arena_join(&openings->arena, path, "", "")) =
                 ARENA_NEW(&openings->arena, unsigned, openings->start + 1);
     }
@@ -68,7 +69,7 @@ static const Value *run_in(Unit *unit, Environment *environment, const Node *nod
 }
 
 void unit_run(Unit *unit, const Statement *statement) {
-    if (unit->started[statement->number] || stack_used() > CALLS_STACK)
+    if (unit->started[statement->number] || is_too_deep())
         return;
     unit->started[statement->number] = true;
     run_in(unit, &unit->top, statement->node);
@@ -197,8 +198,8 @@ const char *method_key(const char *key) {
 static const List *bases_of(Class *class) {
     if (!class->bases_known) {
         class->bases_known = true;
-        FOR_NODES(base, class->node->child->child)
-        list_add(&engine.arena, &class->bases, run_in(class->unit, class->members.parent, base));
+        FOR_NODES (base, class->node->child->child)
+            list_add(&engine.arena, &class->bases, run_in(class->unit, class->members.parent, base));
     }
     return &class->bases;
 }
@@ -298,7 +299,7 @@ Cell *class_cell(Class *class, const char *name) {
                    *folder = folder_of(&engine.arena, class->unit->file->path);
         cell = class->node->flags & FLAG_ABSTRACT ? only_implementation(folder, name) : unit_cell(class->unit, method) ?: package_cell(folder, method);
     }
-    if (cell || class->searching || stack_used() > CALLS_STACK)
+    if (cell || class->searching || is_too_deep())
         return cell;
     class->searching = true;
     FOR_EACH (const Value, base, bases_of(class))

@@ -7,6 +7,8 @@
 #include "base/file.h"
 #include "scan/code/lower.h"
 
+#define SHELF_ROOM (128 * MIB)
+
 bool language_of(const char *path, const char *text, Language *language, Grammar *grammar) {
     static const struct {
         const char *endings, *interpreter;
@@ -37,7 +39,7 @@ static void index_target(CodeFile *file, const Statement *statement, const Node 
     const List *known = table_list(&file->binders, target->text);
     if (target->kind == NODE_NAME && (!known->count || known->items[known->count - 1] != statement))
         table_add(&file->arena, &file->binders, target->text, statement);
-    FOR_NODES(child, target->kind == NODE_CALL ? NULL : target->child) {
+    FOR_NODES (child, target->kind == NODE_CALL ? NULL : target->child) {
         index_target(file, statement, child);
         if (target->kind == NODE_INDEX || target->kind == NODE_DEFAULT)
             break;
@@ -49,8 +51,8 @@ static void index_statement(CodeFile *file, const Statement *statement, const No
         index_target(file, statement, node->child);
     if (node->kind == NODE_IMPORT_ALL)
         list_add(&file->arena, &file->wildcards, node->child);
-    FOR_NODES(child, node->kind == NODE_FUNCTION || node->kind == NODE_CLASS ? NULL : node->child)
-    index_statement(file, statement, child);
+    FOR_NODES (child, node->kind == NODE_FUNCTION || node->kind == NODE_CLASS ? NULL : node->child)
+        index_statement(file, statement, child);
 }
 
 static bool is_import(const Node *node) {
@@ -58,7 +60,7 @@ static bool is_import(const Node *node) {
 }
 
 static void add_statements(CodeFile *file, const Node *block) {
-    FOR_NODES(node, block->child) {
+    FOR_NODES (node, block->child) {
         if (node->kind == NODE_BLOCK && !(node->flags & FLAG_SCOPED)) {
             add_statements(file, node);
             continue;
@@ -99,29 +101,50 @@ static void load(const Program *program, CodeFile *file) {
 }
 
 /* What a tree overrides is its own. */
-static void *shelved(const Program *program, Table *table, const char *path, bool own, size_t size) {
+static void *shelved(const Program *program, Table *table, List *all, const char *path, bool own,
+                     size_t size) {
     Shelf *shelf = program->shelf;
     AUTO_FREE char *key = string_format("%p %s", own ? (void *)program->tree : NULL, path);
     pthread_mutex_lock(&shelf->lock);
     void *item = table_get(table, key);
-    if (!item)
+    if (!item) {
         item = *table_slot(&shelf->arena, table, arena_text(&shelf->arena, key, strlen(key))) =
             arena_take(&shelf->arena, size);
+        list_add(&shelf->arena, all, item);
+    }
     pthread_mutex_unlock(&shelf->lock);
     return item;
 }
 
 const CodeFile *program_file(const Program *program, const char *path) {
-    CodeFile *file =
-        shelved(program, &program->shelf->files, path, tree_override_of(program->tree, path), sizeof *file);
+    CodeFile *file = shelved(program, &program->shelf->files, &program->shelf->all_files, path,
+                             tree_override_of(program->tree, path), sizeof *file);
     pthread_mutex_lock(&file->lock);
     if (!file->loaded) {
         file->path = arena_text(&file->arena, path, strlen(path));
         load(program, file);
+        __atomic_add_fetch(&program->shelf->held, file->arena.total, __ATOMIC_RELAXED);
     }
     file->loaded = true;
+    file->users++;
     pthread_mutex_unlock(&file->lock);
     return file->source.lines ? file : NULL;
+}
+
+static void unload(CodeFile *file) {
+    source_free(&file->source);
+    arena_free(&file->arena);
+    memset(file, 0, offsetof(CodeFile, lock));
+}
+
+void program_release(const Program *program, const CodeFile *used) {
+    CodeFile *file = (CodeFile *)used;
+    pthread_mutex_lock(&file->lock);
+    if (--file->users == 0 && __atomic_load_n(&program->shelf->held, __ATOMIC_RELAXED) > SHELF_ROOM) {
+        __atomic_sub_fetch(&program->shelf->held, file->arena.total, __ATOMIC_RELAXED);
+        unload(file);
+    }
+    pthread_mutex_unlock(&file->lock);
 }
 
 /* Which file declares what. Parsing all of a package would take too long, so this goes by how gofmt lays it
@@ -201,7 +224,7 @@ static void index_package(const Program *program, const char *folder, Package *p
 }
 
 const char *program_find_in_package(const Program *program, const char *folder, const char *name) {
-    Package *package = shelved(program, &program->shelf->packages, folder,
+    Package *package = shelved(program, &program->shelf->packages, &program->shelf->all_packages, folder,
                                table_list(&program->tree->by_folder, folder)->count, sizeof *package);
     pthread_mutex_lock(&package->lock);
     if (!package->loaded)
@@ -216,4 +239,12 @@ const char *program_find_implementation(const Program *program, const char *fold
     AUTO_FREE char *bare = string_format("%.*s", (int)strlen(folder) - (*folder != 0), folder);
     const char *found = program_find_in_package(program, bare, key);
     return found && *found ? found : NULL;
+}
+
+void shelf_free(Shelf *shelf) {
+    FOR_EACH (CodeFile, file, &shelf->all_files)
+        unload(file);
+    FOR_EACH (Package, package, &shelf->all_packages)
+        arena_free(&package->arena);
+    arena_free(&shelf->arena);
 }

@@ -22,8 +22,9 @@ typedef struct CodeFile {
     Table binders;  /* for each name, a list of the statements that give it a value */
     List wildcards; /* the modules of which it imports all, as nodes */
     Arena arena;
-    pthread_mutex_t lock;
     bool loaded;
+    unsigned users;
+    pthread_mutex_t lock;
 } CodeFile;
 
 /* The two sides of a change share one. */
@@ -31,7 +32,11 @@ typedef struct Shelf {
     pthread_mutex_t lock;
     Arena arena;
     Table files, packages;
+    List all_files, all_packages;
+    size_t held; /* bytes */
 } Shelf;
+
+void shelf_free(Shelf *shelf);
 
 typedef struct Program {
     const Tree *tree;
@@ -44,6 +49,9 @@ typedef struct Program {
 bool language_of(const char *path, const char *text, Language *language, Grammar *grammar);
 /* NULL unless it is a regular file in a covered language. */
 const CodeFile *program_file(const Program *program, const char *path);
+/* Ends one use of it. Once the shelf holds much, a file that nobody else uses is dropped, and parsed again if
+ * need be. */
+void program_release(const Program *program, const CodeFile *file);
 /* The file of the Go package in `folder` that declares `name`, or NULL. */
 const char *program_find_in_package(const Program *program, const char *folder, const char *name);
 /* In `folder`, which ends with a slash: the only Java class that derives from `name`, or the only Go method

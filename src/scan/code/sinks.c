@@ -138,11 +138,11 @@ static void remember(Function *function, const Hit *hit) {
 }
 
 void reach_closed(const Taint *closed, const Value *argument, bool runs_it) {
-    bool suspect = runs_it || looks_like_sql(argument->text), is_source = false;
+    bool suspect = argument->all && (runs_it || looks_like_sql(argument->text)), is_source = false;
     /* An object, such as a request, some of whose members are sources. */
     if (argument->name && !argument->function)
         is_source = table_get(&engine.rules->holders[language()], argument->name);
-    FOR_TAINTS(taint, argument->all) {
+    FOR_TAINTS (taint, argument->all) {
         is_source |= taint->origin->kind <= ORIGIN_INPUT || (suspect && taint->flags & TAINT_BUILT);
         if (taint->origin->function)
             remember(taint->origin->function, &(Hit){.taint = {taint->origin}, .closed = closed});
@@ -200,11 +200,11 @@ static bool runs_next(const char *option, const char *program) {
 /* A program that runs what its own command line names does as it is told. */
 static const Taint *from_afar(const Taint *taints) {
     const Taint *result = closed_files(taints);
-    FOR_TAINTS(taint, taints)
-    if (taint->origin->kind == ORIGIN_REQUEST ||
-        (taint->origin->kind == ORIGIN_INPUT && !strcasestr(origin_text(taint->origin), "arg") &&
-         !starts_with(origin_text(taint->origin), "flag.")))
-        result = taints_add(result, *taint);
+    FOR_TAINTS (taint, taints)
+        if (taint->origin->kind == ORIGIN_REQUEST ||
+            (taint->origin->kind == ORIGIN_INPUT && !strcasestr(origin_text(taint->origin), "arg") &&
+             !starts_with(origin_text(taint->origin), "flag.")))
+            result = taints_add(result, *taint);
     return result;
 }
 
@@ -259,10 +259,10 @@ bool reach_sink(const RuleEntry *sink, Site site, const Value *value, const Hit 
         defer_words(sink, site, value, inner);
         value = dangerous_part(value);
     }
-    FOR_TAINTS(taint, value->kind == VALUE_RECORD && !value->class ? value->own : value->all)
-    reach_with(
-        (Hit){sink, site, *taint, value->text, whole, needs_sql || (whole && sink->kind == SINK_ARGUMENTS)},
-        inner);
+    FOR_TAINTS (taint, value->kind == VALUE_RECORD && !value->class ? value->own : value->all)
+        reach_with((Hit){sink, site, *taint, value->text, whole,
+                         needs_sql || (whole && sink->kind == SINK_ARGUMENTS)},
+                   inner);
     return !needs_sql && !sink->rule->severities[CAUSE_LITERAL];
 }
 

@@ -15,22 +15,22 @@ static bool is_word_at(const char *text, const char *at, const char *word) {
            at[length] != '_';
 }
 
-static const char *find_word(const char *text, const char *from, const char *word) {
-    for (; from && (from = strcasestr(from, word)); from++)
-        if (is_word_at(text, from, word))
-            return from;
-    return NULL;
-}
-
 bool looks_like_sql(const char *text) {
     static const char *const pairs[][2] = {
         {"select", "from"}, {"insert", "into"},    {"replace", "into"},  {"update", "set"},
         {"delete", "from"}, {"merge", "into"},     {"drop", "table"},    {"create", "table"},
         {"alter", "table"}, {"truncate", "table"}, {"from", "where"},    {"order", "by"},
         {"alter", "user"},  {"create", "user"},    {"drop", "database"}, {"create", "database"}};
-    for (size_t i = 0; text && i < COUNT_OF(pairs); i++)
-        if (find_word(text, find_word(text, text, pairs[i][0]), pairs[i][1]))
-            return true;
+    unsigned begun = 0;
+    for (const char *at = text; at && *at; at++)
+        for (size_t i = 0; (at == text || !isalnum((uint8_t)at[-1])) && i < COUNT_OF(pairs); i++) {
+            const char *word = pairs[i][begun >> i & 1];
+            if ((*at | ' ') != *word || !is_word_at(text, at, word))
+                continue;
+            if (begun >> i & 1)
+                return true;
+            begun |= 1U << i;
+        }
     const char *start = text ? text + strspn(text, " \n\t({" HOLE) : "";
     return starts_with(start, "SELECT ") || starts_with(start, "CALL ") || starts_with(start, "EXEC ") ||
            starts_with(start, "WHERE ");

@@ -45,12 +45,12 @@ static Taint compose(const Substitution *substitution, const Taint *outer, const
 static const Taint *substitute_taints(const Taint *taints, const void *context) {
     const Substitution *substitution = context;
     const Taint *result = NULL;
-    FOR_TAINTS(taint, taints) {
+    FOR_TAINTS (taint, taints) {
         if (taint->origin->function != substitution->function)
             result = taints_add(result, *taint);
         else
-            FOR_TAINTS(given, resolve(substitution, taint->origin)->all)
-        result = taints_add(result, compose(substitution, given, taint));
+            FOR_TAINTS (given, resolve(substitution, taint->origin)->all)
+                result = taints_add(result, compose(substitution, given, taint));
     }
     return result;
 }
@@ -58,10 +58,10 @@ static const Taint *substitute_taints(const Taint *taints, const void *context) 
 /* Such as the fallback that is given to a function that reads a setting. */
 static Site passed_literal(const Substitution *substitution, const Value *value) {
     Site literal = value->literal;
-    FOR_TAINTS(taint, value->kind == VALUE_UNKNOWN ? value->own : NULL)
-    if (!literal.node && taint->origin->function == substitution->function && !taint->origin->parent &&
-        !taint->flags)
-        literal = resolve(substitution, taint->origin)->literal;
+    FOR_TAINTS (taint, value->kind == VALUE_UNKNOWN ? value->own : NULL)
+        if (!literal.node && taint->origin->function == substitution->function && !taint->origin->parent &&
+            !taint->flags)
+            literal = resolve(substitution, taint->origin)->literal;
     return literal;
 }
 
@@ -128,10 +128,10 @@ static void continue_hit(const Substitution *substitution, const Hit *hit) {
         reach_sink(hit->sink, site, hit->words ? given_words(substitution, hit) : given, &inner);
         return;
     }
-    FOR_TAINTS(taint, given->kind == VALUE_RECORD && !hit->taint.flags ? given->own : given->all)
-    reach_with(
-        (Hit){hit->sink, site, *taint, hit->text, false, hit->needs_sql && !looks_like_sql(given->text)},
-        &inner);
+    FOR_TAINTS (taint, given->kind == VALUE_RECORD && !hit->taint.flags ? given->own : given->all)
+        reach_with(
+            (Hit){hit->sink, site, *taint, hit->text, false, hit->needs_sql && !looks_like_sql(given->text)},
+            &inner);
 }
 
 /* What a plain setter writes is sure to replace what was there. */
@@ -140,9 +140,9 @@ static bool only_assigns(const Node *node) {
         return node->kind == NODE_RETURN ||
                (node->kind == NODE_ASSIGN && node_child(node, 1)->kind == NODE_NAME);
     unsigned count = 0;
-    FOR_NODES(child, node->child)
-    if (++count > 8 || !only_assigns(child))
-        return false;
+    FOR_NODES (child, node->child)
+        if (++count > 8 || !only_assigns(child))
+            return false;
     return true;
 }
 
@@ -151,9 +151,9 @@ static const Value *changed_object(const Substitution *substitution, unsigned nu
                 *object = substitution->bound[number].value;
     const Taint *added = NULL;
     bool replaces = only_assigns(node_child(substitution->function->node, 2));
-    FOR_TAINTS(taint, changed->own)
-    if (taint->origin->function != substitution->function || taint->origin->parameter != number)
-        added = taints_add(added, *taint);
+    FOR_TAINTS (taint, changed->own)
+        if (taint->origin->function != substitution->function || taint->origin->parameter != number)
+            added = taints_add(added, *taint);
     object = value_with_taints(object, substitute_taints(added, substitution));
     for (unsigned i = 0; i < changed->count; i++) {
         const char *key = changed->items[i].key;

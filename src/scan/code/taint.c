@@ -88,7 +88,7 @@ const Taint *taints_add(const Taint *taints, Taint taint) {
     unsigned count = 0;
     if (taint.clean == ALL_RULES)
         return taints;
-    FOR_TAINTS(known, taints) {
+    FOR_TAINTS (known, taints) {
         Taint both = known->origin == taint.origin ? blend(known, &taint) : (Taint){0};
         if (both.origin)
             return both.clean == known->clean && both.flags == known->flags ? taints
@@ -100,8 +100,8 @@ const Taint *taints_add(const Taint *taints, Taint taint) {
     engine.fuel -= count / 4;
     if (count < MAX_TAINTS)
         return arena_copy(&engine.arena, &taint, sizeof taint);
-    FOR_TAINTS(known, taints)
-    kin = root_of(known->origin) == root_of(taint.origin) ? known : kin;
+    FOR_TAINTS (known, taints)
+        kin = root_of(known->origin) == root_of(taint.origin) ? known : kin;
     Taint vague = kin ? blend(kin, &taint) : taint;
     if (kin)
         return vague.origin == kin->origin && vague.clean == kin->clean && vague.flags == kin->flags
@@ -109,31 +109,31 @@ const Taint *taints_add(const Taint *taints, Taint taint) {
                    : replaced(taints, kin, vague);
     if (taint.origin->kind == ORIGIN_UNOPENED)
         return taints;
-    FOR_TAINTS(known, taints)
-    FOR_TAINTS(other, known->next)
-    if (root_of(known->origin) == root_of(other->origin)) {
-        Taint both = blend(known, other);
-        const Taint *fewer = NULL;
-        FOR_TAINTS(each, taints)
-        fewer = each == other ? fewer : taints_add(fewer, each == known ? both : *each);
-        return taints_add(fewer, taint);
-    }
+    FOR_TAINTS (known, taints)
+        FOR_TAINTS (other, known->next)
+            if (root_of(known->origin) == root_of(other->origin)) {
+                Taint both = blend(known, other);
+                const Taint *fewer = NULL;
+                FOR_TAINTS (each, taints)
+                    fewer = each == other ? fewer : taints_add(fewer, each == known ? both : *each);
+                return taints_add(fewer, taint);
+            }
     return weakest && taint.origin->kind < weakest->origin->kind ? replaced(taints, weakest, taint) : taints;
 }
 
 const Taint *taints_union(const Taint *first, const Taint *second) {
     if (!first || first == second)
         return second;
-    FOR_TAINTS(taint, second)
-    first = taints_add(first, *taint);
+    FOR_TAINTS (taint, second)
+        first = taints_add(first, *taint);
     return first;
 }
 
 const Taint *taints_stepped(const Taint *taints, Relation relation, const char *key) {
     const Taint *result = NULL;
-    FOR_TAINTS(taint, taints)
-    result =
-        NEW(Taint, origin_step(taint->origin, relation, key), taint->clean, taint->flags, taint->way, result);
+    FOR_TAINTS (taint, taints)
+        result = NEW(Taint, origin_step(taint->origin, relation, key), taint->clean, taint->flags, taint->way,
+                     result);
     return result;
 }
 
@@ -147,9 +147,9 @@ const Taint *taints_marked(const Taint *taints, RuleSet clean, unsigned flags) {
 }
 
 bool taints_are_foreign(const Taint *taints) {
-    FOR_TAINTS(taint, taints)
-    if (taint->origin->kind <= ORIGIN_INPUT)
-        return true;
+    FOR_TAINTS (taint, taints)
+        if (taint->origin->kind <= ORIGIN_INPUT)
+            return true;
     return false;
 }
 
@@ -164,9 +164,9 @@ const Value *value_cleaned(const Value *value, RuleSet clean) {
 static const Taint *trace_taints(const Taint *taints, const void *context) {
     const Step *step = context;
     const Taint *result = NULL;
-    FOR_TAINTS(taint, taints)
-    result = NEW(Taint, taint->origin, taint->clean, taint->flags,
-                 step_after(taint->way, step->site, step->verb, step->name), result);
+    FOR_TAINTS (taint, taints)
+        result = NEW(Taint, taint->origin, taint->clean, taint->flags,
+                     step_after(taint->way, step->site, step->verb, step->name), result);
     return result;
 }
 
@@ -178,8 +178,8 @@ const Value *value_traced(const Value *value, Site site, const char *verb, const
 
 static const Taint *drop_parameters(const Taint *taints, const void *context) {
     const Taint *result = NULL;
-    FOR_TAINTS(taint, taints)
-    result = taint->origin->function ? result : taints_add(result, *taint);
+    FOR_TAINTS (taint, taints)
+        result = taint->origin->function ? result : taints_add(result, *taint);
     return result;
 }
 
@@ -200,8 +200,8 @@ const Taint *value_as_parameter(const Value *value) {
 
 const Fact *facts_about(const Value *value, RuleSet clean) {
     const Fact *facts = NULL;
-    FOR_TAINTS(taint, value->all)
-    facts = taint->origin->kind == ORIGIN_UNOPENED ? facts : NEW(Fact, taint->origin, clean, facts);
+    FOR_TAINTS (taint, value->all)
+        facts = taint->origin->kind == ORIGIN_UNOPENED ? facts : NEW(Fact, taint->origin, clean, facts);
     return facts;
 }
 
@@ -232,15 +232,15 @@ const Fact *facts_common(const Fact *first, const Fact *second) {
 
 static const Taint *settle_taints(const Taint *taints, const void *facts) {
     const Taint *result = NULL;
-    FOR_TAINTS(taint, taints)
-    result = taints_add(result, (Taint){taint->origin, taint->clean | known_clean(facts, taint->origin),
-                                        taint->flags, taint->way});
+    FOR_TAINTS (taint, taints)
+        result = taints_add(result, (Taint){taint->origin, taint->clean | known_clean(facts, taint->origin),
+                                            taint->flags, taint->way});
     return result;
 }
 
 const Value *value_settled(const Value *value, const Fact *facts) {
-    FOR_TAINTS(taint, facts ? value->all : NULL)
-    if (known_clean(facts, taint->origin) & ~taint->clean)
-        return value_map(value, settle_taints, facts);
+    FOR_TAINTS (taint, facts ? value->all : NULL)
+        if (known_clean(facts, taint->origin) & ~taint->clean)
+            return value_map(value, settle_taints, facts);
     return value;
 }
