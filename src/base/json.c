@@ -11,6 +11,24 @@ json_t *json_text(const char *text) {
     return json_string(valid);
 }
 
+json_t *json_path(const char *path) {
+    AUTO_BUFFER Buffer text = {0};
+    for (; *path; path++)
+        buffer_append(&text, *path == '\\' ? "\\x5c" : path, *path == '\\' ? strlen("\\x5c") : 1);
+    return json_text(buffer_text(&text));
+}
+
+char *json_get_path(const json_t *object, const char *key) {
+    char *path = string_copy(json_get_text(object, key)), *end = path;
+    for (const char *next = path; *next; next++) {
+        bool escaped = starts_with(next, "\\x") && strspn(next + 2, "0123456789abcdef") >= 2;
+        *end++ = (char)(escaped ? strtol((char[]){next[2], next[3], 0}, NULL, 16) : *next);
+        next += escaped ? strlen("x5c") : 0;
+    }
+    *end = 0;
+    return path;
+}
+
 json_t *json_texts(const Strings *list) {
     json_t *array = json_array();
     for (size_t i = 0; i < list->count; i++)

@@ -9,6 +9,9 @@
 
 /* Stray bytes are spelled \xNN. NULL becomes null. */
 json_t *json_text(const char *text);
+/* The same for a path, which json_get_path() gives back as it was: a backslash is spelled \x5c too. */
+json_t *json_path(const char *path);
+char *json_get_path(const json_t *object, const char *key);
 json_t *json_texts(const Strings *list);
 /* Adds the strings of an array to `list`. */
 void json_get_texts(const json_t *array, Strings *list);

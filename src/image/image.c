@@ -70,11 +70,20 @@ static json_t *read_manifest(int fd) {
                                            : json_parse_versioned(&text, IMAGE_MANIFEST, MANIFEST_VERSION);
 }
 
-json_t *image_registries(const State *state, const char *id) {
+static json_t *manifest_of(const State *state, const char *id) {
     AUTO_FREE char *path = string_format(AREA_IMAGES "/%s/" IMAGE_MANIFEST, id);
-    AUTO_JSON json_t *manifest = json_read_versioned(state->fd, path, MANIFEST_VERSION);
+    return json_read_versioned(state->fd, path, MANIFEST_VERSION);
+}
+
+json_t *image_registries(const State *state, const char *id) {
+    AUTO_JSON json_t *manifest = manifest_of(state, id);
     json_t *list = json_object_get(manifest, "registries");
     return !manifest ? NULL : json_is_array(list) ? json_incref(list) : json_array();
+}
+
+json_t *image_digests(const State *state, const char *id) {
+    AUTO_JSON json_t *manifest = manifest_of(state, id);
+    return json_incref(json_object_get(manifest, "sha256"));
 }
 
 json_t *image_list(const State *state) {

@@ -23,6 +23,8 @@ void image_close(Image *image);
 /* The package registries that its clients are set to use. An array of objects: preset, url and, if the url's
  * host is an alias, address. */
 json_t *image_registries(const State *state, const char *id);
+/* An object with the SHA-256 of each of its files. */
+json_t *image_digests(const State *state, const char *id);
 /* An array of objects: name, id, created, packages, size. */
 json_t *image_list(const State *state);
 int image_remove(const State *state, const char *name);

@@ -146,6 +146,11 @@ const Setting policy_settings[] = {
      "Follow the suppressions and rule files that a repository had before the change.", .choices = booleans},
     {"scan.file_size", SETTING_SIZE, AT(scan_file), BOUND_AT_LEAST, "16M",
      "A larger file is not scanned, and is named.", .least = KIB, .most = 256 * MIB},
+    {"attestation.key_file", SETTING_NAME, AT(key_file), BOUND_SAME, "auto",
+     "The Ed25519 key that signs bundles, in PEM; auto is the host's own.", .normalise = auto_or_file_item},
+    {"attestation.trusted_keys", SETTING_LIST, AT(trusted_keys), BOUND_DEFAULT_SUBSET, NULL,
+     "Files of the public keys that verify and apply trust; with none, the host's own.",
+     .normalise = file_item},
     {0},
 };
 _Static_assert(COUNT_OF(policy_settings) <= POLICY_MAX_SETTINGS, "a policy has room for every setting");

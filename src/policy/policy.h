@@ -27,6 +27,8 @@ typedef struct Policy {
     uint64_t scan_file, advisories_age_ms;
     char *advisories;
     Strings scan_rules;
+    char *key_file;
+    Strings trusted_keys;
 } Policy;
 
 #define AUTO_POLICY CLEANUP(policy_free)

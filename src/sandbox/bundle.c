@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "trust/attestation.h"
 
 const char *outcome_name(Outcome outcome) {
     static const char *const names[] = {"exited",      "timed_out", "failed",
@@ -49,7 +50,8 @@ int bundle_open_default(const State *state, const char *id, char **absolute) {
 }
 
 void bundle_clear(int folder) {
-    static const char *const names[] = {PATCH_FILE, SCAN_FILE, EVENTS_FILE, COMMITS_FILE, ARTIFACTS_FOLDER};
+    static const char *const names[] = {ATTESTATION_FILE, PATCH_FILE,   SCAN_FILE,
+                                        EVENTS_FILE,      COMMITS_FILE, ARTIFACTS_FOLDER};
     for (size_t i = 0; i < COUNT_OF(names); i++)
         remove_tree(folder, names[i]);
 }

@@ -8,6 +8,7 @@ void binding_free(Binding *binding) {
     strings_free(&binding->alert_environment);
     strings_free(&binding->publish);
     free(binding->egress);
+    free(binding->policy);
     free(binding->bundle);
     free(binding->record);
     *binding = (Binding){0};
@@ -25,6 +26,7 @@ void put_binding(Buffer *buffer, const Binding *binding) {
     put_strings(buffer, &binding->alert_environment);
     put_strings(buffer, &binding->publish);
     put_string(buffer, binding->egress);
+    put_string(buffer, binding->policy);
     put_string(buffer, binding->bundle);
     put_string(buffer, binding->record);
 }
@@ -41,6 +43,7 @@ void get_binding(Reader *reader, Binding *binding) {
     get_strings(reader, &binding->alert_environment);
     get_strings(reader, &binding->publish);
     binding->egress = string_copy(get_string(reader));
+    binding->policy = string_copy(get_string(reader));
     binding->bundle = string_copy(get_string(reader));
     binding->record = string_copy(get_string(reader));
 }

@@ -20,8 +20,8 @@ typedef enum Control {
      * and a turn (sandbox/admission.h). Answered twice: at once with string id and descriptors: the
      * workspace's drive, the scope; and again when the VM runs. */
     CONTROL_LAUNCH = MESSAGE_FIRST_OWN,
-    CONTROL_BIND, /* Binding. Descriptors: the scan's order, and the bundle's folder if it names one. ->
-                     string JSON: published ports */
+    CONTROL_BIND, /* Binding. Descriptors: the scan's order, the signing key, and the bundle's folder if it
+                     names one. -> string JSON: published ports */
     CONTROL_EXEC, /* u64 timeout in ms, Command. Descriptors: its streams. -> u8 timed out, Exit, string JSON:
                      refusals meanwhile */
     CONTROL_SIGNAL, /* u8 signal, for this connection's command. No reply. */
@@ -55,6 +55,7 @@ typedef struct Binding {
     Strings alert_environment;
     Strings publish;
     char *egress; /* JSON: egress/config.h */
+    char *policy; /* JSON, for the attestation */
     char *bundle;
     char *record; /* JSON: what the client knows about it */
 } Binding;

@@ -12,6 +12,7 @@
 #include "sandbox/pool.h"
 #include "sandbox/sandbox.h"
 #include "scan/order.h"
+#include "trust/keys.h"
 
 #define TASK_MAX_LENGTH (8 * KIB)
 
@@ -41,8 +42,15 @@ static char *resolve_workspace(const State *state, const char *given) {
     return NULL;
 }
 
-static json_t *describe(const SandboxSpec *spec, const Fresh *fresh, const char *workspace,
-                        const Strings *withheld, bool warm) {
+typedef struct Packing {
+    const State *state;
+    const SandboxSpec *spec;
+    const char *workspace;
+    json_t *origin; /* for the record */
+} Packing;
+
+static json_t *describe(const Packing *packing, const Fresh *fresh, bool warm) {
+    const SandboxSpec *spec = packing->spec;
     const Policy *policy = spec->policy;
     const Machine *machine = &fresh->machine;
     json_t *isolation = json_pack("{ss ss}", "vmm", vmm_driver(machine->backend)->name, "accelerator",
@@ -50,38 +58,34 @@ static json_t *describe(const SandboxSpec *spec, const Fresh *fresh, const char 
     json_t *resources = json_pack("{sI sI sI sI sb}", "cpus", (json_int_t)machine->cpus, "memory",
                                   (json_int_t)machine->memory, "disk", (json_int_t)machine->disk, "processes",
                                   (json_int_t)policy->processes, "root", (int)policy->root);
-    json_t *origin = workspace ? json_pack("{so so so}", "path", json_text(workspace), "base",
-                                           json_text(spec->base), "withheld", json_texts(withheld))
-                               : json_null();
-    return json_pack("{si ss so ss? so s{ss ss} so so so ss ss}", "version", RECORD_VERSION, "id", fresh->id,
-                     "task", json_text(spec->task), "name", spec->name, "command",
+    return json_pack("{si ss so ss? so s{ss ss so?} so so sO? ss ss}", "version", RECORD_VERSION, "id",
+                     fresh->id, "task", json_text(spec->task), "name", spec->name, "command",
                      spec->command ? json_texts(spec->command) : json_null(), "image", "name", policy->image,
-                     "id", fresh->image_id, "isolation", isolation, "resources", resources, "workspace",
-                     origin, "start", warm ? "pool" : "restore", "created", format_now().text);
+                     "id", fresh->image_id, "sha256", image_digests(packing->state, fresh->image_id),
+                     "isolation", isolation, "resources", resources, "workspace", packing->origin, "start",
+                     warm ? "pool" : "restore", "created", format_now().text);
 }
 
-typedef struct Packing {
-    const State *state;
-    const Policy *policy;
-    const char *workspace;
-    Strings *withheld;
-} Packing;
-
 static int pack(const Fresh *fresh, void *context) {
-    const Packing *packing = context;
+    Packing *packing = context;
+    AUTO_STRINGS Strings withheld = {0};
     AUTO_BUFFER Buffer body = {0};
     AUTO_MESSAGE Message reply = {0};
     if (!packing->workspace)
         return 0;
     put_string(&body, packing->workspace);
-    put_strings(&body, &packing->policy->include);
+    put_strings(&body, &packing->spec->policy->include);
     put_string(&body, getenv("HOME"));
     put_string(&body, getenv("XDG_CONFIG_HOME"));
     if (worker_run(WORKSPACE_WORKER, WORKSPACE_PACK, &body,
                    FDS(packing->state->fd, fresh->drive, fresh->scope), &reply) < 0)
         return fail_context("cannot copy the workspace %s", packing->workspace);
-    strings_free(packing->withheld);
-    get_strings(&reply.body, packing->withheld);
+    get_strings(&reply.body, &withheld);
+    const char *tree = get_string(&reply.body), *commit = get_string(&reply.body);
+    json_decref(packing->origin);
+    packing->origin = json_pack("{so so so so so}", "path", json_text(packing->workspace), "tree",
+                                json_text(tree), "commit", json_text(*commit ? commit : NULL), "base",
+                                json_text(packing->spec->base), "withheld", json_texts(&withheld));
     return 0;
 }
 
@@ -112,7 +116,30 @@ static void plan_guard(const Policy *policy, Binding *binding) {
     alert_environment(&binding->alert_environment);
 }
 
-static int bind_vm(const State *state, const SandboxSpec *spec, const char *image_id, int scan_order,
+/* A bundle is handed around. A webhook's address is often its credential, and a variable's value may be one.
+ */
+static char *attested_policy(const Policy *policy) {
+    AUTO_JSON json_t *all = policy_to_json(policy);
+    json_t *value, *variables = json_object_get(json_object_get(all, "environment"), "set");
+    const char *name;
+    json_object_foreach (variables, name, value)
+        json_string_set(value, "hidden");
+    if (!equal(policy->webhook, "none"))
+        json_string_set(json_object_get(json_object_get(all, "alerts"), "webhook"), "hidden");
+    return json_dumps(all, JSON_COMPACT);
+}
+
+/* A key that the user gives is tried now, since at the end its fault would cost the run its signature. */
+static int open_key(const State *state, const Policy *policy, const char *workspace) {
+    AUTO_SIGNING_KEY SigningKey key = {0};
+    AUTO_FREE char *inside = string_format("%s/", workspace ? workspace : "-");
+    if (starts_with(policy->key_file, inside))
+        return fail("the signing key %s is in the workspace, where the guest could get it", policy->key_file);
+    AUTO_CLOSE int fd = signing_key_open(state, policy->key_file);
+    return fd < 0 || (!equal(policy->key_file, "auto") && signing_key_read(fd, &key) < 0) ? -1 : take_fd(&fd);
+}
+
+static int bind_vm(const State *state, const SandboxSpec *spec, const char *image_id, Fds *fds,
                    Sandbox *sandbox) {
     static const char *const harmless[] = {"TERM", "COLORTERM", "NO_COLOR", "CI"};
     const Policy *policy = spec->policy;
@@ -130,6 +157,7 @@ static int bind_vm(const State *state, const SandboxSpec *spec, const char *imag
     sandbox_environment(policy, &binding.environment);
     strings_add_all(&binding.collect.artifacts, (const char *const *)policy->artifacts.items);
     plan_guard(policy, &binding);
+    binding.policy = attested_policy(policy);
     if (plan_network(state, spec, image_id, &binding) < 0 ||
         (!equal(policy->webhook, "none") && equal(policy->webhook_key_file, "auto") &&
          webhook_make_key(state) < 0))
@@ -143,8 +171,9 @@ static int bind_vm(const State *state, const SandboxSpec *spec, const char *imag
     json_object_set_new(sandbox->record, "bundle", json_text(sandbox->bundle));
     binding.record = json_dumps(sandbox->record, JSON_COMPACT);
     put_binding(&body, &binding);
-    if (sandbox_ask(sandbox, CONTROL_BIND, &body, spec->bundle ? FDS(scan_order, folder) : FDS(scan_order),
-                    &reply) == 0)
+    if (spec->bundle)
+        fds->items[fds->count++] = folder;
+    if (sandbox_ask(sandbox, CONTROL_BIND, &body, fds, &reply) == 0)
         return json_object_set_new(sandbox->record, "published",
                                    json_loads(get_string(&reply.body), 0, NULL));
     if (spec->bundle && !existed)
@@ -165,16 +194,18 @@ int sandbox_create(const State *state, const SandboxSpec *spec, Sandbox *sandbox
     AUTO_CLOSE int scan_order = scan_order_new(spec->policy);
     if (scan_order < 0 || scan_order_prepare(scan_order, spec->policy, workspace, spec->base) < 0)
         return -1;
+    AUTO_CLOSE int key = open_key(state, spec->policy, workspace);
+    if (key < 0)
+        return -1;
     AUTO_FRESH Fresh fresh = NO_FRESH;
-    AUTO_STRINGS Strings withheld = {0};
-    Packing packing = {state, spec->policy, workspace, &withheld};
+    Packing packing = {state, spec, workspace};
     bool warm = pool_take(state, spec->policy, &fresh);
     int result = warm ? pack(&fresh, &packing) : fresh_start(state, spec->policy, &fresh, pack, &packing);
     if (result == 0) {
-        *sandbox =
-            (Sandbox){.record = describe(spec, &fresh, workspace, &withheld, warm), .socket = fresh.socket};
-        result = bind_vm(state, spec, fresh.image_id, scan_order, sandbox);
+        *sandbox = (Sandbox){.record = describe(&packing, &fresh, warm), .socket = fresh.socket};
+        result = bind_vm(state, spec, fresh.image_id, FDS(scan_order, key), sandbox);
     }
+    json_decref(packing.origin);
     if (result == 0) {
         take_fd(&fresh.socket);
         json_object_set_new(sandbox->record, "start_us", json_integer(monotonic_us() - begun));

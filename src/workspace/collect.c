@@ -11,7 +11,7 @@
 /* The workload can make git hang. */
 #define COMMITS_PATIENCE_MS 60000
 
-enum { FD_FILES, FD_DRIVE, FD_SCOPE, FD_PATCH, FD_COMMITS, FD_ARTIFACTS };
+enum { FD_FILES, FD_DRIVE, FD_SCOPE, FD_PATCH, FD_LEDGER, FD_COMMITS, FD_ARTIFACTS };
 
 static int collect_artifacts(Remote *remote, const CollectOrder *order, int folder, Collection *collection) {
     AUTO_STRINGS Strings patterns = {0};
@@ -69,7 +69,8 @@ static int collect(const Message *request, const CollectOrder *order, Collection
     if (worker_confine(&(Grant){NULL, artifacts, ACCESS_READ | ACCESS_WRITE}, artifacts >= 0) < 0 ||
         scope_load(&scope, message_fd(request, FD_SCOPE)) < 0 ||
         (order->has_workspace && erofs_open(&changes.base, message_fd(request, FD_DRIVE)) < 0) ||
-        changes_find(&changes) < 0 || patch_write(&changes, order, message_fd(request, FD_PATCH)) < 0 ||
+        changes_find(&changes) < 0 ||
+        patch_write(&changes, order, message_fd(request, FD_PATCH), message_fd(request, FD_LEDGER)) < 0 ||
         (commits >= 0 && (announce_patch(collection) < 0 || changes_warn_of_moves(&changes) < 0)) ||
         (artifacts >= 0 && collect_artifacts(&remote, order, artifacts, collection) < 0))
         return -1;

@@ -7,17 +7,20 @@
 
 enum {
     /* string absolute path, strings to include, string $HOME, string $XDG_CONFIG_HOME.
-     * Descriptors: the state folder, the drive, the scope. Replies with strings: the paths withheld. */
+     * Descriptors: the state folder, the drive, the scope. Replies with strings: the paths withheld; string
+     * tree, string commit or "". */
     WORKSPACE_PACK = MESSAGE_FIRST_OWN,
     /* CollectOrder. Descriptors: the file service, the drive, the scope, the patch; then, for a bundle, the
-     * commits and, if any are wanted, the artifacts' folder. Replies with a Collection; for a bundle twice,
-     * first when the patch is whole and with a u8 1 after it. */
+     * ledger, the commits and, if any are wanted, the artifacts' folder. Replies with a Collection; for a
+     * bundle twice, first when the patch is whole and with a u8 1 after it. */
     WORKSPACE_COLLECT,
     /* string name, string guest path. Descriptors: the file service, the file or folder to send. */
     WORKSPACE_COPY_IN,
     /* string guest path, u64 size limit. Descriptors: the file service, an empty folder, which gets
      * COPY_NAME. Replies with u8 something could not be copied. */
     WORKSPACE_COPY_OUT,
+    /* Descriptors: the checkout, the stage (workspace/apply.h), the patch, the ledger. */
+    WORKSPACE_STAGE,
 };
 
 #define COPY_NAME "copy"
@@ -52,4 +55,5 @@ void get_collection(Reader *reader, Collection *collection);
 int job_pack(Message *request, Buffer *reply);
 int job_collect(Message *request, Buffer *reply);
 int job_copy_in(Message *request, Buffer *reply);
+int job_stage(Message *request, Buffer *reply);
 int job_copy_out(Message *request, Buffer *reply);

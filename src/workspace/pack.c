@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "wire/protocol.h"
+#include "workspace/base.h"
 #include "workspace/glob.h"
 #include "workspace/jobs.h"
 #include "workspace/repository.h"
@@ -23,6 +24,7 @@ typedef struct Packer {
     Strings include, secrets;
     bool *include_used;
     struct stat state;
+    BlobId tree, commit;
 } Packer;
 
 /* A folder on the walk. */
@@ -257,6 +259,7 @@ static int pack_workspace(Packer *packer, const char *path) {
                           : enter_repository(packer, &place, &repository)) < 0)
         return -1;
     packer->scope.sha256 = place.repository->sha256;
+    packer->commit = base_commit(place.repository);
     /* Submodules keep their repositories in that of the workspace, unless it proved to be somebody else's. */
     if (confine_to(folder, place.repository) < 0 || pack_folder(packer, &place) < 0)
         return -1;
@@ -280,6 +283,8 @@ static void report(const Packer *packer, Buffer *reply) {
         notify("left out what is untracked and looks secret (--include brings it in): %s",
                buffer_text(&names));
     put_strings(reply, &listed);
+    put_string(reply, packer->tree.digits);
+    put_string(reply, packer->commit.digits);
 }
 
 int job_pack(Message *request, Buffer *reply) {
@@ -299,7 +304,8 @@ int job_pack(Message *request, Buffer *reply) {
         strings_add_owned(&packer.include, glob_normalise(include.items[i]));
     packer.include_used = allocate(include.count * sizeof(bool));
     packer.writer = erofs_writer_new(message_fd(request, 1), WORKSPACE_DRIVE_SIZE, WORKLOAD_USER);
-    if (pack_workspace(&packer, path) < 0 || scope_save(&packer.scope, message_fd(request, 2)) < 0)
+    if (pack_workspace(&packer, path) < 0 || scope_save(&packer.scope, message_fd(request, 2)) < 0 ||
+        base_tree(message_fd(request, 1), packer.scope.sha256, &packer.tree) < 0)
         return -1;
     report(&packer, reply);
     return 0;

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "base/error.h"
+#include "workspace/ledger.h"
 #include "workspace/patch_format.h"
 
 /* Requests sent ahead of the answers. Together they must fit in the stream's buffers. */
@@ -21,8 +22,8 @@ typedef struct Writer {
     Departure *departures; /* sorted by id */
     size_t departure_count, requested;
     uint64_t budget;
-    Buffer pending;
-    int output;
+    Buffer pending, entries;
+    int output, ledger;
 } Writer;
 
 static void drop(const Writer *writer, Change *change, const char *reason) {
@@ -152,6 +153,11 @@ static int write_change(Writer *writer, size_t index) {
         : !change->old_mode ? &counts->added
         : change->new_mode  ? &counts->modified
                             : &counts->deleted);
+    if (writer->ledger >= 0)
+        put_ledger_entry(&writer->entries, change->path, file_state(change->old_mode, &old),
+                         file_state(change->new_mode, &new));
+    if (writer->ledger >= 0 && origin)
+        put_ledger_entry(&writer->entries, origin->path, file_state(origin->old_mode, &new), (FileState){0});
     if (origin)
         patch_append_rename(&writer->pending, origin->path, change->path, origin->old_mode, change->new_mode);
     else if (patch_append(&writer->pending, change->path, (Version){change->old_mode, &old},
@@ -174,9 +180,13 @@ static int write_changes(Writer *writer) {
     return flush(writer, 0);
 }
 
-int patch_write(Changes *changes, const CollectOrder *order, int output) {
-    Writer writer = {.changes = changes, .order = order, .budget = order->total_limit, .output = output};
+int patch_write(Changes *changes, const CollectOrder *order, int output, int ledger) {
+    Writer writer = {
+        .changes = changes, .order = order, .budget = order->total_limit, .output = output, .ledger = ledger};
     int result = changes->count ? write_changes(&writer) : 0;
+    if (result == 0 && write_all(ledger, writer.entries.data, writer.entries.length) < 0)
+        result = fail_context("cannot list the changed files");
+    buffer_free(&writer.entries);
     free(writer.departures);
     buffer_free(&writer.pending);
     return result;

@@ -3,4 +3,5 @@
 
 #include "workspace/changes.h"
 
-int patch_write(Changes *changes, const CollectOrder *order, int output);
+/* `ledger` may be -1. */
+int patch_write(Changes *changes, const CollectOrder *order, int output, int ledger);

@@ -7,23 +7,27 @@
 #include "base/error.h"
 #include "base/text.h"
 
-BlobId blob_id(const Buffer *content, bool sha256) {
+BlobId object_id(const char *type, const void *bytes, size_t length, bool sha256) {
     BlobId id = {""};
     if (sha256) {
-        AUTO_FREE char *header = string_format("blob %zu", content->length);
+        AUTO_FREE char *header = string_format("%s %zu", type, length);
         uint8_t digest[crypto_hash_sha256_BYTES];
         crypto_hash_sha256_state state;
         crypto_hash_sha256_init(&state);
         crypto_hash_sha256_update(&state, (const uint8_t *)header, strlen(header) + 1);
-        crypto_hash_sha256_update(&state, (const uint8_t *)buffer_text(content), content->length);
+        crypto_hash_sha256_update(&state, bytes, length);
         crypto_hash_sha256_final(&state, digest);
         text_hex(id.digits, digest, sizeof digest);
     } else {
         git_oid digest = {0};
-        git_odb_hash(&digest, buffer_text(content), content->length, GIT_OBJECT_BLOB);
+        git_odb_hash(&digest, bytes, length, git_object_string2type(type));
         git_oid_tostr(id.digits, sizeof id.digits, &digest);
     }
     return id;
+}
+
+BlobId blob_id(const Buffer *content, bool sha256) {
+    return object_id("blob", buffer_text(content), content->length, sha256);
 }
 
 static bool is_plain(uint8_t byte) {

@@ -13,6 +13,8 @@ typedef struct BlobId {
     char digits[65];
 } BlobId;
 
+/* `type` is "blob" or "tree". */
+BlobId object_id(const char *type, const void *bytes, size_t length, bool sha256);
 BlobId blob_id(const Buffer *content, bool sha256);
 /* A file that turns into a link, or back, is a deletion and then an addition. */
 int patch_append(Buffer *patch, const char *path, Version old, Version new, bool sha256);

@@ -4,6 +4,7 @@ int main(void) {
     static const Job jobs[] = {{WORKSPACE_PACK, job_pack},
                                {WORKSPACE_COLLECT, job_collect},
                                {WORKSPACE_COPY_IN, job_copy_in},
-                               {WORKSPACE_COPY_OUT, job_copy_out}};
+                               {WORKSPACE_COPY_OUT, job_copy_out},
+                               {WORKSPACE_STAGE, job_stage}};
     return worker_main(jobs, COUNT_OF(jobs));
 }

@@ -36,7 +36,13 @@ def test_run_streams_and_leaves_only_a_bundle(cordon, bundle):
 
 def test_without_out_the_bundle_is_named(cordon):
     path = cordon("run", "--no-workspace", "true").stderr.split("bundle: ")[1].strip()
-    assert sorted(os.listdir(path)) == ["changes.patch", "events.jsonl", "result.json", "scan.sarif"]
+    assert sorted(os.listdir(path)) == [
+        "attestation.json",
+        "changes.patch",
+        "events.jsonl",
+        "result.json",
+        "scan.sarif",
+    ]
     assert path.startswith(str(cordon.state))
 
 

@@ -16,6 +16,7 @@ struct Execution {
     bool detached, is_main, timed_out, killed;
     uint64_t refused_before;
     struct event *timer;
+    json_t *attested; /* may be NULL */
 };
 
 static void send_signal(Execution *execution, uint8_t number) {
@@ -89,6 +90,7 @@ int execution_start(Client *client, Message *request) {
     *execution = (Execution){.supervisor = supervisor,
                              .client = client,
                              .id = supervisor->next_stream,
+                             .attested = attest_command(supervisor, &command.arguments),
                              .detached = command.detached,
                              .refused_before = supervisor->network.refused,
                              .is_main = client == supervisor->owner && supervisor->phase == PHASE_RUNNING &&
@@ -155,6 +157,7 @@ int execution_exited(Supervisor *supervisor, Reader *report) {
     json_t *details = json_pack("{sI sb so}", "command", (json_int_t)execution->id, "timed_out",
                                 execution->timed_out, "limits_reached", limits_to_json(ending.limits));
     exit_to_json(&ending, details);
+    exit_to_json(&ending, execution->attested);
     log_event(supervisor, "exit", details);
     supervisor->limits |= ending.limits;
     /* A command that the sandbox's own time limit cut short timed out just the same. */

@@ -54,7 +54,8 @@ int lifecycle_bind(Client *client, Message *request) {
         lifecycle_fail(supervisor);
     supervisor->outcome = binding.stays ? OUTCOME_REMOVED : OUTCOME_INTERRUPTED;
     supervisor->scan_order = message_take_fd(request, 0);
-    supervisor->bound_bundle = message_take_fd(request, 1);
+    supervisor->key = message_take_fd(request, 1);
+    supervisor->bound_bundle = message_take_fd(request, 2);
     supervisor->binding = binding;
     binding = (Binding){0};
     log_event(supervisor, "created", json_pack("{ss}", "sandbox", supervisor->folder.name));
@@ -119,10 +120,13 @@ static int write_bundle(Supervisor *supervisor, json_t *result) {
     if (json_is_object(json_object_get(result, "patch")) &&
         json_object_set_new(result, "scan", scan_bundle(supervisor, mode)) < 0)
         return -1;
+    AUTO_BUFFER Buffer text = {0};
+    json_render(result, true, &text);
+    if (copy_events(supervisor, supervisor->bundle, mode) < 0 ||
+        attest_bundle(supervisor, result, &text, mode) < 0)
+        return -1;
     /* The result comes last, so that a bundle that has it is whole. */
-    return copy_events(supervisor, supervisor->bundle, mode) < 0
-               ? -1
-               : json_save(supervisor->bundle, RESULT_FILE, result, mode);
+    return replace_file(supervisor->bundle, RESULT_FILE, text.data, text.length, mode);
 }
 
 void stop_collecting(Supervisor *supervisor) {
@@ -288,16 +292,18 @@ static int start_collector(Supervisor *supervisor, bool untouched) {
     AUTO_CLOSE int patch = open_bundle(supervisor) < 0 ? -1 : create_in_bundle(supervisor, PATCH_FILE);
     if (patch < 0)
         return -1;
+    close_fd(&supervisor->ledger);
     if (untouched && !order->artifacts.count)
         conclude(supervisor, &(Collection){0});
     AUTO_CLOSE int commits = create_in_bundle(supervisor, COMMITS_FILE);
     AUTO_CLOSE int artifacts =
         order->artifacts.count ? make_folder(supervisor->bundle, ARTIFACTS_FOLDER, 0777) : -1;
     AUTO_CLOSE int files = guest_open_files(supervisor, false);
-    Fds *fds = FDS(files, supervisor->workspace, supervisor->scope, patch, commits, artifacts);
+    Fds *fds = FDS(files, supervisor->workspace, supervisor->scope, patch, attest_open_ledger(supervisor),
+                   commits, artifacts);
     fds->count -= !order->artifacts.count;
     put_collect_order(&body, order);
-    if (commits < 0 || files < 0 || fds->items[fds->count - 1] < 0 ||
+    if (commits < 0 || files < 0 || supervisor->ledger < 0 || fds->items[fds->count - 1] < 0 ||
         worker_start(&supervisor->collector, WORKSPACE_WORKER, WORKSPACE_COLLECT, &body, fds) < 0)
         return -1;
     supervisor->collected =

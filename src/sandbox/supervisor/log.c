@@ -9,11 +9,11 @@ size_t log_event(Supervisor *supervisor, const char *type, json_t *details) {
     AUTO_JSON json_t *event = json_pack("{ss ss}", "time", format_now().text, "type", type);
     if (details)
         json_object_update_new(event, details);
-    json_render(event, false, &line);
+    chain_render(&supervisor->chain, event, &line);
     /* A VM has no log until it is bound. After half a line, no later one could be read. */
     if (supervisor->phase != PHASE_FRESH && !supervisor->events_lost &&
-        write_all(supervisor->events, line.data, line.length) < 0)
-        supervisor->events_lost = true;
+        !(supervisor->events_lost = write_all(supervisor->events, line.data, line.length) < 0))
+        chain_advance(&supervisor->chain, line.data, line.length);
     return line.length;
 }
 

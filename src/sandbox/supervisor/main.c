@@ -98,7 +98,8 @@ static void raise_descriptor_limit(void) {
 }
 
 int main(void) {
-    static Supervisor supervisor = {.phase = PHASE_FRESH, .bound_bundle = -1, .bundle = -1, .next_stream = 1};
+    static Supervisor supervisor = {
+        .phase = PHASE_FRESH, .ledger = -1, .bound_bundle = -1, .bundle = -1, .next_stream = 1};
     Message request = {0};
     if (worker_first_request(&request) < 0)
         return EXIT_CORDON_FAILED;

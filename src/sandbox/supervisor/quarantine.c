@@ -109,9 +109,10 @@ int quarantine_inspected(Supervisor *supervisor) {
     AUTO_CLOSE int files = guest_open_files(supervisor, false);
     order.artifacts = (Strings){0};
     put_collect_order(&body, &order);
-    if (patch < 0 || files < 0 || write_all(patch, PATCH_WARNING, strlen(PATCH_WARNING)) < 0 ||
+    if (patch < 0 || files < 0 || attest_open_ledger(supervisor) < 0 ||
+        write_all(patch, PATCH_WARNING, strlen(PATCH_WARNING)) < 0 ||
         worker_start(&supervisor->collector, WORKSPACE_WORKER, WORKSPACE_COLLECT, &body,
-                     FDS(files, supervisor->workspace, supervisor->scope, patch)) < 0)
+                     FDS(files, supervisor->workspace, supervisor->scope, patch, supervisor->ledger)) < 0)
         quarantine_give_up(supervisor);
     else
         supervisor->collected =

@@ -1,5 +1,5 @@
 /* cordon-supervisor: one small monitor per sandbox. It owns the VMM and the workers, takes the typed requests
- * of sandbox/control.h, and never reads a byte that the guest wrote. */
+ * of sandbox/control.h, and never parses a byte that the guest wrote. */
 #pragma once
 
 #include <event2/event.h>
@@ -8,6 +8,7 @@
 #include "egress/gate.h"
 #include "sandbox/bundle.h"
 #include "sandbox/control.h"
+#include "trust/chain.h"
 #include "vmm/vmm.h"
 
 /* Whoever interrupted the sandbox wants it gone. */
@@ -62,6 +63,12 @@ typedef struct Quarantine {
     bool ends_sandbox;
 } Quarantine;
 
+/* The commands, for the attestation. */
+typedef struct History {
+    json_t *commands;
+    uint64_t size, omitted;
+} History;
+
 struct Supervisor {
     struct event_base *loop;
     Phase phase;
@@ -90,7 +97,10 @@ struct Supervisor {
 
     Binding binding;
     json_t *record;
-    int workspace, scope, events, scan_order;
+    int workspace, scope, events, scan_order, key;
+    int ledger; /* of the patch being collected, or -1 */
+    AuditChain chain;
+    History history;
     int bound_bundle; /* the folder that the binding named, or -1 */
     int bundle;       /* the one being written, or -1 */
     char *bundle_path;
@@ -181,6 +191,14 @@ void stop_collecting(Supervisor *supervisor);
 
 /* scan.c. Writes the bundle's SARIF, and returns the summary; NULL only if that cannot be written. */
 json_t *scan_bundle(Supervisor *supervisor, mode_t mode);
+
+/* attest.c */
+/* Returns its entry, which stays the supervisor's; or NULL once there are too many. */
+json_t *attest_command(Supervisor *supervisor, const Strings *arguments);
+/* Returns the supervisor's new, empty ledger, for a collector to write. */
+int attest_open_ledger(Supervisor *supervisor);
+/* Signs the bundle's files, and the result that is about to join them. */
+int attest_bundle(const Supervisor *supervisor, const json_t *result, const Buffer *result_text, mode_t mode);
 
 /* log.c */
 /* Takes `details`, which may be NULL. Returns the line's length. */

@@ -1,0 +1,76 @@
+/* What the supervisor signs: docs/attestation.md has the predicate. */
+#include <unistd.h>
+
+#include "base/error.h"
+#include "sandbox/supervisor/supervisor.h"
+#include "trust/attestation.h"
+#include "workspace/ledger.h"
+
+/* The log has them all. */
+#define COMMANDS_ROOM (4 * MIB)
+#define COMMAND_COST 256
+
+json_t *attest_command(Supervisor *supervisor, const Strings *arguments) {
+    History *history = &supervisor->history;
+    history->size += COMMAND_COST;
+    for (size_t i = 0; i < arguments->count; i++)
+        history->size += strlen(arguments->items[i]) + sizeof(json_t *);
+    if (history->size > COMMANDS_ROOM) {
+        history->omitted++;
+        return NULL;
+    }
+    json_t *command = json_pack("{so sn sn}", "arguments", json_texts(arguments), "status", "signal");
+    history->commands = history->commands ? history->commands : json_array();
+    json_array_append_new(history->commands, command);
+    return command;
+}
+
+int attest_open_ledger(Supervisor *supervisor) {
+    close_fd(&supervisor->ledger);
+    return supervisor->ledger = make_unnamed_file(supervisor->folder.fd, 0);
+}
+
+static json_t *list_files(const Supervisor *supervisor) {
+    AUTO_BUFFER Buffer bytes = {0};
+    AUTO_LEDGER Ledger ledger = {0};
+    if (supervisor->ledger >= 0 &&
+        (lseek(supervisor->ledger, 0, SEEK_SET) < 0 || read_to_end(supervisor->ledger, &bytes, GIB) < 0))
+        return fail_errno("cannot read the list of changed files"), NULL;
+    Reader reader = reader_of(&bytes);
+    return get_ledger(&reader, &ledger) < 0 ? NULL : ledger_to_json(&ledger);
+}
+
+static json_t *predicate_of(const Supervisor *supervisor, const json_t *result, json_t *files) {
+    static const char *const copied[] = {"sandbox",   "name",    "task",  "created",
+                                         "finished",  "outcome", "image", "isolation",
+                                         "resources", "patch",   "scan",  "quarantine"};
+    const json_t *workspace = json_object_get(result, "workspace");
+    const History *history = &supervisor->history;
+    json_t *predicate = json_pack(
+        "{ss s{sO? sO? sO?} sO so sI so? s{ss sI} s[]}", "cordon", CORDON_VERSION, "base", "tree",
+        json_object_get(workspace, "tree"), "commit", json_object_get(workspace, "commit"), "scanned_from",
+        json_object_get(workspace, "base"), "files", files, "commands",
+        history->commands ? json_incref(history->commands) : json_array(), "commands_omitted",
+        (json_int_t)history->omitted, "policy", json_loads(supervisor->binding.policy, 0, NULL), "log",
+        "head", supervisor->chain.head.digits, "events", (json_int_t)supervisor->chain.length, "approvals");
+    for (size_t i = 0; i < COUNT_OF(copied); i++)
+        json_object_set(predicate, copied[i], json_object_get(result, copied[i]));
+    json_object_set_new(
+        predicate, "guest_reported",
+        json_pack("[ssss]", "commands[].status", "commands[].signal", "patch.complete", "quarantine.trap"));
+    return predicate;
+}
+
+int attest_bundle(const Supervisor *supervisor, const json_t *result, const Buffer *result_text,
+                  mode_t mode) {
+    AUTO_JSON json_t *files =
+        json_is_object(json_object_get(result, "patch")) ? list_files(supervisor) : json_null();
+    AUTO_JSON json_t *subjects = files ? attestation_subjects(supervisor->bundle) : NULL;
+    if (!subjects)
+        return -1;
+    AUTO_JSON json_t *predicate = predicate_of(supervisor, result, files);
+    json_object_set_new(
+        subjects, RESULT_FILE,
+        attestation_subject(RESULT_FILE, digest_of(result_text->data, result_text->length), false));
+    return attestation_write(supervisor->bundle, subjects, predicate, supervisor->key, mode);
+}

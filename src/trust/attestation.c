@@ -1,0 +1,137 @@
+#include "trust/attestation.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "trust/chain.h"
+#include "trust/envelope.h"
+
+#define STATEMENT_TYPE "https://in-toto.io/Statement/v1"
+#define PREDICATE_TYPE "urn:cordon:sandbox:v1"
+#define ATTESTATION_LIMIT GIB
+#define PROBLEMS_LIMIT 100
+
+json_t *attestation_subject(const char *path, Digest digest, bool is_link) {
+    return json_pack("{so s{ss} so*}", "name", json_path(path), "digest", "sha256", digest.digits,
+                     "annotations", is_link ? json_pack("{sb}", "link", true) : NULL);
+}
+
+static int add_subjects(int at, const char *folder, json_t *subjects);
+
+/* What is neither a file nor a link gets no digest, and so matches nothing. */
+static int add_subject(int at, const char *path, json_t *subjects) {
+    struct stat status;
+    char target[PATH_MAX];
+    Digest digest = {""};
+    if (fstatat(at, path_name(path), &status, AT_SYMLINK_NOFOLLOW) < 0)
+        return fail_errno("cannot look at %s", path);
+    bool is_link = S_ISLNK(status.st_mode), opens = S_ISDIR(status.st_mode) || S_ISREG(status.st_mode);
+    AUTO_CLOSE int fd = opens ? open_beneath(at, path_name(path), O_RDONLY | O_NONBLOCK, 0) : -1;
+    ssize_t length = is_link ? readlinkat(at, path_name(path), target, sizeof target) : 0;
+    if ((opens && fd < 0) || length < 0 || (S_ISREG(status.st_mode) && digest_of_file(fd, &digest) < 0))
+        return fail_errno("cannot read %s", path);
+    if (S_ISDIR(status.st_mode))
+        return add_subjects(fd, path, subjects);
+    json_t *subject =
+        attestation_subject(path, is_link ? digest_of(target, (size_t)length) : digest, is_link);
+    return json_object_set_new(subjects, json_get_text(subject, "name"), subject);
+}
+
+static int add_subjects(int at, const char *folder, json_t *subjects) {
+    AUTO_STRINGS Strings names = {0};
+    if (list_folder(at, &names) < 0)
+        return -1;
+    for (size_t i = 0; i < names.count; i++) {
+        AUTO_FREE char *path = path_join(folder, names.items[i]);
+        if (!equal(path, ATTESTATION_FILE) && add_subject(at, path, subjects) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+json_t *attestation_subjects(int folder) {
+    AUTO_JSON json_t *subjects = json_object();
+    return add_subjects(folder, "", subjects) < 0 ? NULL : TAKE(subjects);
+}
+
+int attestation_write(int folder, const json_t *subjects, json_t *predicate, int key_fd, mode_t mode) {
+    AUTO_SIGNING_KEY SigningKey key = {0};
+    AUTO_BUFFER Buffer text = {0};
+    AUTO_BUFFER Buffer envelope = {0};
+    const char *name;
+    json_t *subject, *list = json_array();
+    json_object_foreach ((json_t *)subjects, name, subject)
+        json_array_append(list, subject);
+    AUTO_JSON json_t *statement = json_pack("{ss so ss sO}", "_type", STATEMENT_TYPE, "subject", list,
+                                            "predicateType", PREDICATE_TYPE, "predicate", predicate);
+    json_render(statement, false, &text);
+    if (signing_key_read(key_fd, &key) < 0)
+        return -1;
+    envelope_seal(&key, &text, &envelope);
+    return replace_file(folder, ATTESTATION_FILE, envelope.data, envelope.length, mode);
+}
+
+void verified_free(Verified *verified) {
+    json_decref(TAKE(verified->statement));
+    strings_free(&verified->problems);
+}
+
+const json_t *verified_predicate(const Verified *verified) {
+    return json_object_get(verified->statement, "predicate");
+}
+
+static int note_problem(Verified *verified, const char *path, const char *problem) {
+    if (verified->problems.count < PROBLEMS_LIMIT)
+        strings_add_owned(&verified->problems, string_format("%.500s: %s", path, problem));
+    return 0;
+}
+
+static int check_subjects(int folder, Verified *verified) {
+    AUTO_JSON json_t *present = attestation_subjects(folder);
+    const char *name;
+    size_t index;
+    json_t *subject;
+    json_array_foreach (present ? json_object_get(verified->statement, "subject") : NULL, index, subject) {
+        name = json_get_text(subject, "name");
+        if (!json_equal(subject, json_object_get(present, name)))
+            note_problem(verified, name,
+                         json_object_get(present, name) ? "it is not the file that was signed"
+                                                        : "it was signed, but is missing");
+        json_object_del(present, name);
+    }
+    json_object_foreach (present, name, subject)
+        note_problem(verified, name, "it was not signed");
+    return present ? 0 : -1;
+}
+
+static void check_log(int folder, const char *name, Verified *verified) {
+    const json_t *log = json_object_get(verified_predicate(verified), "log");
+    AUTO_CLOSE int fd = open_beneath(folder, name, O_RDONLY | O_NONBLOCK, 0);
+    AuditChain chain;
+    if (fd < 0 || chain_check(fd, &chain) < 0)
+        note_problem(verified, name, failure());
+    else if (!equal(chain.head.digits, json_get_text(log, "head")))
+        note_problem(verified, name, "it does not end with the event that was signed as its last");
+}
+
+int attestation_verify(int folder, const Keyring *keyring, const char *log, Verified *verified) {
+    AUTO_BUFFER Buffer envelope = {0};
+    AUTO_BUFFER Buffer text = {0};
+    if (read_file_beneath(folder, ATTESTATION_FILE, &envelope, ATTESTATION_LIMIT) < 0)
+        return errno == EACCES || errno == EIO
+                   ? -1
+                   : note_problem(verified, ATTESTATION_FILE, errno == ENOENT ? "it is missing" : failure());
+    if (envelope_open(keyring, &envelope, &text, &verified->signer) < 0)
+        return note_problem(verified, ATTESTATION_FILE, failure());
+    AUTO_JSON json_t *statement = json_loadb(buffer_text(&text), text.length, JSON_REJECT_DUPLICATES, NULL);
+    if (!equal(json_get_text(statement, "_type"), STATEMENT_TYPE) ||
+        !equal(json_get_text(statement, "predicateType"), PREDICATE_TYPE))
+        return fail("its statement is of a kind that this Cordon does not know; a later one may");
+    verified->statement = TAKE(statement);
+    if (check_subjects(folder, verified) < 0)
+        return -1;
+    check_log(folder, log, verified);
+    return 0;
+}

@@ -1,0 +1,26 @@
+/* A bundle's attestation: a signed in-toto Statement whose subjects are all the bundle's other files.
+ * docs/attestation.md has the predicate. */
+#pragma once
+
+#include "base/json.h"
+#include "trust/keys.h"
+
+#define ATTESTATION_FILE "attestation.json"
+
+/* For each file and link beneath `folder`, by its path: its digest and whether it is a link, as a subject. */
+json_t *attestation_subjects(int folder);
+json_t *attestation_subject(const char *path, Digest digest, bool is_link);
+/* `key` is its descriptor. The secret is in memory only meanwhile. */
+int attestation_write(int folder, const json_t *subjects, json_t *predicate, int key, mode_t mode);
+
+typedef struct Verified {
+    json_t *statement; /* NULL unless its signature holds */
+    Digest signer;
+    Strings problems; /* it passed if there are none */
+} Verified;
+
+#define AUTO_VERIFIED CLEANUP(verified_free)
+void verified_free(Verified *verified);
+/* Fails only if it cannot decide. `log` names the file that the predicate's "log" is about. */
+int attestation_verify(int folder, const Keyring *keyring, const char *log, Verified *verified);
+const json_t *verified_predicate(const Verified *verified);

@@ -1,0 +1,36 @@
+/* What a patch does to each file: its mode and its digest, before and after. A rename is a removal and an
+ * addition. */
+#pragma once
+
+#include "base/digest.h"
+#include "base/json.h"
+
+typedef struct FileState {
+    uint32_t mode; /* git's; 0 if there is no such file */
+    Digest digest; /* of its content, or of a link's target */
+} FileState;
+
+typedef struct LedgerEntry {
+    char *path;
+    FileState before, after;
+} LedgerEntry;
+
+typedef struct Ledger {
+    LedgerEntry *entries; /* sorted by path */
+    size_t count;
+} Ledger;
+
+#define AUTO_LEDGER CLEANUP(ledger_free)
+void ledger_free(Ledger *ledger);
+
+FileState file_state(uint32_t mode, const Buffer *content);
+/* As git would see it. A folder, and what is beyond a link or a file, is no such file. Anything else fails.
+ */
+int file_state_at(int folder, const char *path, FileState *state);
+
+void put_ledger_entry(Buffer *buffer, const char *path, FileState before, FileState after);
+/* These two fail for a path that leaves the tree, enters a .git, or comes twice. */
+int get_ledger(Reader *reader, Ledger *ledger);
+int ledger_from_json(const json_t *list, Ledger *ledger);
+json_t *ledger_to_json(const Ledger *ledger);
+const LedgerEntry *ledger_find(const Ledger *ledger, const char *path);
