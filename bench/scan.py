@@ -130,7 +130,8 @@ def measure_patch(name: str, code: Path) -> None:
     )
     size = sum(path.stat().st_size for path in chosen) // 1024
     print(
-        f"{name}, a patch of {len(chosen)} files ({size} KiB): --diff {by_diff * 1000:.0f} ms, --base {by_base * 1000:.0f} ms"
+        f"{name}, a patch of {len(chosen)} files ({size} KiB): "
+        f"--diff {by_diff * 1000:.0f} ms, --base {by_base * 1000:.0f} ms"
     )
 
 

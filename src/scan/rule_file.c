@@ -262,16 +262,19 @@ static int read_setting(RuleFile *file, int section) {
     return 0;
 }
 
+static int skip(RuleFile *file, int events) {
+    return events == 0 ? 0 : advance(file) < 0 ? -1 : skip(file, events - 1);
+}
+
 static int read_document(RuleFile *file) {
     unsigned seen = 0;
-    for (int i = 0; i < 3; i++)
-        if (advance(file) < 0)
-            return -1;
+    if (skip(file, 3) < 0)
+        return -1;
     if (file->event.type != YAML_MAPPING_START_EVENT)
         return fail("a rule file must be a mapping that starts with \"version: %d\"", RULES_VERSION);
     while (advance(file) == 0) {
         if (file->event.type == YAML_MAPPING_END_EVENT)
-            return advance(file) < 0 || advance(file) < 0      ? -1
+            return skip(file, 2) < 0                           ? -1
                    : file->event.type == YAML_STREAM_END_EVENT ? 0
                                                                : fail("a rule file holds one document");
         int section = choose(

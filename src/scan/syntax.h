@@ -25,7 +25,7 @@ typedef struct Syntax {
 } Syntax;
 
 #define FOR_CHILDREN(child_, parent)                                                                         \
-    for (const Syntax *child_ = (parent) ? (parent)->child : NULL; child_; child_ = child_->next)
+    for (const Syntax *(child_) = (parent) ? (parent)->child : NULL; (child_); (child_) = (child_)->next)
 
 /* Fails past SYNTAX_MAX_DEPTH, or if it takes far longer than its size explains. What does not parse is kept
  * in nodes of the type "ERROR", and `*error_line` gets the line of the first; else 0. */

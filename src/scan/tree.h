@@ -48,7 +48,7 @@ int tree_read(const Tree *tree, const char *path, Buffer *into);
 /* False, and an empty text, unless it is a regular file that can be read. */
 bool tree_read_source(const Tree *tree, const char *path, Source *source);
 /* Sorted; folders' names end with a slash. What is no folder has none. */
-int tree_list(const Tree *tree, const char *folder, Strings *names);
+int tree_list(const Tree *tree, const char *path, Strings *names);
 /* A path that ends with a slash asks for a folder. */
 bool tree_has(const Tree *tree, const char *path);
 /* Adds the paths of all files beneath `folder` that `wanted` takes. It is asked about folders too, with a

@@ -6,6 +6,6 @@
 
 /* The tree that git would make of the drive's files, all of them added. Each .git is left out, so a submodule
  * counts as a folder. */
-int base_tree(int drive, bool sha256, BlobId *id);
+int base_tree(int fd, bool sha256, BlobId *id);
 /* What HEAD names; "" if that is no commit yet, or there is no repository. */
 BlobId base_commit(const Repository *repository);

@@ -192,7 +192,7 @@ static int take_lines(Reader *text, Range old, Range new, Buffer *reversed) {
 
 static int take_hunk(Reader *text, Hunks *hunks) {
     AUTO_FREE char *header = take_header(text);
-    Range old, new;
+    Range old = {0}, new = {0};
     if (!read_range(read_range(header, "@@ -", &old), " +", &new))
         return fail("a hunk's header is malformed");
     /* An empty range gives the line before it. */

@@ -16,7 +16,8 @@ def test_text_shows_the_way_from_source_to_sink_and_the_fix(imageless, tmp_path)
     write_tree(
         tmp_path,
         {
-            "app.py": "import flask, store\ndef view():\n    name = flask.request.args['n']\n    store.find(name)\n",
+            "app.py": "import flask, store\ndef view():\n"
+            "    name = flask.request.args['n']\n    store.find(name)\n",
             "store.py": "def find(key):\n    cursor.execute('select a from b where c = ' + key)\n",
         },
     )
@@ -69,7 +70,8 @@ def test_one_secret_is_one_finding(imageless, tmp_path):
     write_tree(
         tmp_path,
         {
-            "app.py": "import jwt\njwt.encode({}, key='wombat-7-key')\nsecret = 'numbat-9-key'\njwt.encode({}, secret)\n"
+            "app.py": "import jwt\njwt.encode({}, key='wombat-7-key')\n"
+            "secret = 'numbat-9-key'\njwt.encode({}, secret)\n"
         },
     )
     assert [rule for _, _, rule in found(scan(imageless, status=1))] == ["jwt-hardcoded-secret"] * 2

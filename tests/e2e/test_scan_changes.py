@@ -8,7 +8,10 @@ import pytest
 from harness import git, make_repository, write_tree
 from scanning import FAULTY, SAFE, check_sarif, found, gaps, scan
 
-VIEW = "import os, flask\nfrom {module} import tidy\ndef view():\n    os.system('ls ' + tidy(flask.request.args['a']))\n"
+VIEW = (
+    "import os, flask\nfrom {module} import tidy\n"
+    "def view():\n    os.system('ls ' + tidy(flask.request.args['a']))\n"
+)
 QUOTES = "import shlex\ndef tidy(text):\n    return shlex.quote(text)\n"
 PASSES = "import shlex\ndef tidy(text):\n    return text.strip()\n"
 MIDDLE = "import util\ndef tidy(text):\n    return util.tidy(text)\n"
@@ -135,7 +138,8 @@ def test_a_hook_stops_a_commit_of_all(imageless, tmp_path):
         project,
         {
             "a.py": FAULTY,
-            ".git/hooks/pre-commit": f"#!/bin/sh\nCORDON_HOME={imageless.state} {imageless.program} scan --staged\n",
+            ".git/hooks/pre-commit": f"#!/bin/sh\nCORDON_HOME={imageless.state} "
+            f"{imageless.program} scan --staged\n",
         },
     )
     (project / ".git/hooks/pre-commit").chmod(0o755)
@@ -195,8 +199,10 @@ ADDITION = "@@ -0,0 +1,2 @@\n" + "".join(f"+{line}\n" for line in FAULTY.splitli
     [
         f"--- /dev/null\n+++ b/new.py\n{ADDITION}--- a/new.py\n+++ /dev/null\n",
         f"--- a/empty.py\n+++ b/empty.py.txt\n{ADDITION}",
-        f"diff --git a/empty.py b/empty.py\nrename old empty.py\nrename new new.py\n--- a/empty.py\n+++ b/new.py\n{ADDITION}",
-        f"diff --git a/new.py b/new.py\nnew file mode 100644\nindex 0..1 120000\n--- /dev/null\n+++ b/new.py\n{ADDITION}",
+        f"diff --git a/empty.py b/empty.py\nrename old empty.py\nrename new new.py\n"
+        f"--- a/empty.py\n+++ b/new.py\n{ADDITION}",
+        f"diff --git a/new.py b/new.py\nnew file mode 100644\nindex 0..1 120000\n"
+        f"--- /dev/null\n+++ b/new.py\n{ADDITION}",
     ],
     ids=["headers with no hunk", "two names", "old words", "a mode in the index line"],
 )

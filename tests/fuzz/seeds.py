@@ -80,7 +80,8 @@ def programs():
 SEEDS = {
     "code": list(programs()),
     "patch": [
-        b'diff --git "a/\\101 b" "b/\\101 b"\nindex 1..2 100644\n--- a/c\n+++ b/c\n@@ -1,2 +1,2 @@\n one\n-two\n'
+        b'diff --git "a/\\101 b" "b/\\101 b"\nindex 1..2 100644\n--- a/c\n+++ b/c\n'
+        b"@@ -1,2 +1,2 @@\n one\n-two\n"
         b"\\ No newline\n+three\ndiff --git a/d b/e\nrename from d\nrename to e\n",
         b"diff --git a/d b/d\nnew file mode 100644\nGIT binary patch\nliteral 0\nHcmV?d00001\n\n",
     ],

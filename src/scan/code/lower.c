@@ -71,8 +71,7 @@ static Node *lower_by_row(Lowerer *lowerer, const Syntax *syntax, const Row *row
         if (**part == '=') {
             text = text_of(lowerer, (*part)[1] ? syntax_child(syntax, *part + 1) : syntax);
         } else if (ends_with(*part, "*")) {
-            char name[32] = "";
-            memcpy(name, *part, strlen(*part) - 1);
+            const char *name = arena_text(lowerer->arena, *part, strlen(*part) - 1);
             chain_add(&chain, lower_all(lowerer, *name ? syntax_child(syntax, name) : syntax, NULL));
         } else {
             chain_add(&chain, lower_part(lowerer, syntax, *part));

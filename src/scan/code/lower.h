@@ -34,7 +34,7 @@ const Node *lower_file(Arena *arena, Language language, const Source *source, co
 
 /* For the languages. All accept a NULL syntax. */
 Node *lower(Lowerer *lowerer, const Syntax *syntax);
-Node *lower_part(Lowerer *lowerer, const Syntax *parent, const char *field_or_type);
+Node *lower_part(Lowerer *lowerer, const Syntax *parent, const char *name);
 /* The named children, chained. With `field`, only those that have it as their field or type. */
 Node *lower_all(Lowerer *lowerer, const Syntax *parent, const char *field);
 const char *text_of(Lowerer *lowerer, const Syntax *syntax);

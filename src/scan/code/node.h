@@ -81,7 +81,7 @@ typedef struct Node {
     struct Node *child, *next;
 } Node;
 
-#define FOR_NODES(node, first) for (const Node *node = (first); node; node = node->next)
+#define FOR_NODES(node, first) for (const Node *(node) = (first); (node); (node) = (node)->next)
 
 const Node *node_child(const Node *node, unsigned index) __attribute__((returns_nonnull));
 /* A long text keeps its start and its end, around a hole. */

@@ -51,7 +51,7 @@ bool language_of(const char *path, const char *text, Language *language, Grammar
 const CodeFile *program_file(const Program *program, const char *path);
 /* Ends one use of it. Once the shelf holds much, a file that nobody else uses is dropped, and parsed again if
  * need be. */
-void program_release(const Program *program, const CodeFile *file);
+void program_release(const Program *program, const CodeFile *used);
 /* The file of the Go package in `folder` that declares `name`, or NULL. */
 const char *program_find_in_package(const Program *program, const char *folder, const char *name);
 /* In `folder`, which ends with a slash: the only Java class that derives from `name`, or the only Go method

@@ -92,7 +92,7 @@ struct Value {
     const Fact *if_true, *if_false;
 };
 
-#define FOR_TAINTS(taint, first) for (const Taint *taint = (first); taint; taint = taint->next)
+#define FOR_TAINTS(taint, first) for (const Taint *(taint) = (first); (taint); (taint) = (taint)->next)
 
 extern const Value unknown_value;
 
@@ -118,7 +118,7 @@ const Value *value_merge(const Value *first, const Value *second);
 const Value *value_item(const Value *container, const char *key);
 /* With a NULL key, it appends. */
 const Value *value_with_item(const Value *container, const char *key, const Value *item);
-const Value *value_without_item(const Value *list, const Value *index);
+const Value *value_without_item(const Value *list, const Value *key);
 const Value *value_element(const Value *container);
 /* With what `other` holds in place of its own items. */
 const Value *value_overlaid(const Value *record, const Value *other);
