@@ -28,13 +28,18 @@ sources:
       PathParam, FormParam, HeaderParam, CookieParam, QueryValue, Body} @{Request,Get,Post,Put,Patch,Delete}Mapping
     bad: ["class A { void f(@RequestParam String name) { new FileReader(name); } }\n"]
     good: ["class A { @GetMapping void f(@PathVariable long id, Principal who) { new FileReader(id + who.getName()); } }\n"]
+  - names: "{DatagramSocket,DatagramChannel,MulticastSocket}.receive {SocketChannel,AsynchronousSocketChannel}.read"
+    into: 0
+    bad: ["var packet = new DatagramPacket(bytes, 9); new DatagramSocket().receive(packet); statement.execute(new String(packet.getData()));"]
+    good: ["var packet = new DatagramPacket(bytes, 9); new DatagramSocket().send(packet); statement.execute(new String(packet.getData()));"]
   - names: System.in System.console
     kind: input
     bad: ["statement.execute(new Scanner(System.in).nextLine());"]
     good: ["statement.execute(\"select \" + new Scanner(System.in).nextInt());"]
   - names: >
       System.{getenv,getProperty} Properties.getProperty ResultSet.getString {FileInputStream,FileReader}
-      Files.{readString,readAllLines,readAllBytes} {URLConnection,HttpURLConnection}.getInputStream URL.openStream
+      Files.{readString,readAllLines,readAllBytes,lines,newBufferedReader,newInputStream}
+      {URLConnection,HttpURLConnection}.getInputStream URL.openStream
     kind: environment
     bad: ["Runtime.getRuntime().exec(\"ls \" + System.getenv(\"A\"));"]
     good: ["new FileReader(System.getenv(\"A\"));"]
@@ -92,10 +97,18 @@ sinks:
   - names: >
       *{ScriptEngine,getEngineByName,Interpreter}.eval GroovyShell.{evaluate,parse} Eval.me GroovyClassLoader.parseClass
       *.{parseExpression,parseRaw} Ognl.getValue MVEL.{eval,compileExpression} *Jexl*.{createExpression,createScript} ELProcessor.eval
+      Compilable.compile Ognl.parseExpression {Python,}Interpreter.exec JShell*.eval ScriptingContainer.runScriptlet
+      AviatorEvaluator.{execute,compile} {Expression,Script}Evaluator.cook ExpressRunner.execute
     rule: code-injection
     argument: 0
     bad: ["new ScriptEngineManager().getEngineByName(\"js\").eval(data);", "new SpelExpressionParser().parseExpression(data);"]
     good: ["new SpelExpressionParser().parseExpression(\"a\").getValue(data);"]
+
+  - names: "Context*.{eval,evaluateString,compileString} *.{createValueExpression,createMethodExpression}"
+    rule: code-injection
+    argument: 1
+    bad: ["Context.create().eval(\"js\", data);"]
+    good: ["Context.create().eval(data, \"1\");"]
 
   - names: "{ObjectInputStream,ObjectInput,XMLDecoder,HessianInput,Hessian2Input}.{readObject,readUnshared}"
     rule: insecure-deserialization
@@ -240,6 +253,10 @@ sanitisers:
   - names: "*{Repository,Repo}.{find,get}*"
     bad: ["new FileReader(finder.tidy(data).getPath());"]
     good: ["new FileReader(reportRepository.findByName(data).getPath());"]
+  - names: "*.{formatHex,encodeHexString,printHexBinary}"
+    rules: [sql-injection, command-injection, code-injection, path-traversal]
+    bad: ["statement.execute(new String(Hex.decodeHex(Hex.encodeHexString(data.getBytes()))));"]
+    good: ["statement.execute(Hex.encodeHexString(data.getBytes()));"]
   - names: "*.encodeForOS"
     rules: command-injection
     bad: ["Runtime.getRuntime().exec(\"ls \" + ESAPI.encoder().encodeForHTML(data));"]
@@ -324,6 +341,11 @@ models:
   - {kind: then, names: "*.{supplyAsync,thenApply}"}
   - {kind: append, names: "{StringWriter,ByteArrayOutputStream}.write", unless: {1: <any>}}
   - {kind: absorb, names: "{StringWriter,ByteArrayOutputStream}.write"}
+  - {kind: absorb, names: "*{Writer,OutputStream,ObjectOutput,PrintStream}.{write*,print*,format}", unless: {receiver: "*.get*"}}
+  - {kind: absorb, names: "{Byte,Char}Buffer*.put*"}
+  - {kind: absorb, argument: 0, names: "Collections.{reverse,shuffle,sort,swap,rotate,fill,copy} Arrays.{fill,sort}"}
+  - {kind: decode, names: "*.{parseHex,decodeHex,parseHexBinary}"}
+  - {kind: mix, into: 2, names: "*.getChars"}
   - {kind: equals, names: "*.equals"}
   - {kind: contains, names: "*.contains"}
   - {kind: mix, into: 0, names: "*.{read,readFully}"}

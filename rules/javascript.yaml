@@ -15,6 +15,7 @@ aliases:
     becomes: "?request"
   - {names: "parameter.ctx koa.Context", becomes: "?ctx"}
   - {names: "fs/promises fs.promises fs-extra graceful-fs", becomes: fs}
+  - {names: "child-process-promise promisify-child-process child-process-es6-promise mz/child_process", becomes: child_process}
   - {names: "js-yaml", becomes: yaml}
   - {names: "jsonwebtoken", becomes: jwt}
   - {names: "{window,global,globalThis}.eval", becomes: eval}
@@ -27,16 +28,18 @@ sources:
       ?event.{body,queryStringParameters,pathParameters,headers}
     bad: [cp.exec(req.body.a), "server.post('/', ({body}) => eval(body));\n", "req.on('data', chunk => eval(chunk))"]
     good: [cp.exec(req.method), fs.readFile(req.user.home)]
-  - names: "@*{Query,Body,Param,Headers,UploadedFile,Args} function({request,req,_,_req,_request}).{GET,POST,PUT,PATCH,DELETE} callback.?{socket,ws}.on.0 {,window.,document.}location.{hash,search,href} {,react-router.,react-router-dom.,next/navigation.}{useSearchParams,useParams}"
+  - names: "@*{Query,Body,Param,Headers,UploadedFile,Args} function({request,req,_,_req,_request}).{GET,POST,PUT,PATCH,DELETE} callback.?{socket,sock,ws,websocket,conn,client}.{on,once}.0 {,window.,document.}location.{hash,search,href} {,react-router.,react-router-dom.,next/navigation.}{useSearchParams,useParams}"
     bad: ["class A { get(@Param('name') name: string) { eval(name) } }\n"]
     good: ["class A { get(@Inject() name: string) { fs.readFile(name) } }\n"]
-  - names: process.argv callback.{readline*.question,process.stdin.on}.0
+  - names: >
+      process.argv callback.{readline*.question,readline*.on,process.stdin.on,process.stdin.once}.0 readline/promises*.question
+      readline-sync.{question,prompt} yargs*.{argv,parse,parseSync} commander*.opts inquirer.prompt util.parseArgs
     kind: input
     bad: ['eval(process.argv[2])']
     good: ['fs.readFile(process.argv[2])']
-  - names: process.env
+  - names: process.env fs.{readFile,readFileSync}
     kind: environment
-    bad: [cp.exec("ls " + process.env.A)]
+    bad: [cp.exec("ls " + process.env.A), 'cp.exec("ls " + fs.readFileSync("a"))']
     good: [fs.readFile(process.env.A)]
 
 sinks:
@@ -66,7 +69,9 @@ sinks:
     good: ["cache.get('user ' + data)"]
 
   - names: >
-      {child_process,?child_process,?childProcess,shelljs}.{exec,execSync} exec execSync execa.{command,commandSync,execaCommand}
+      {child_process,?child_process,?childProcess,shelljs}.{exec,execSync,execAsync} exec execSync
+      execa.{command,commandSync,execaCommand,execaCommandSync,shell,shellSync} node-cmd.{run,runSync,get} sudo-prompt.exec
+      sync-exec await-exec exec-sh exec-sh.promise
     rule: command-injection
     argument: 0
     bad: [cp.exec("ls " + data), "require('util').promisify(cp.exec)(`ls ${data}`)"]
@@ -85,7 +90,8 @@ sinks:
     good: ["cp.execFile('ls', [data])"]
 
   - names: >
-      eval vm.{runInContext,runInNewContext,runInThisContext,compileFunction,Script} vm2.*.run safe-eval
+      eval vm.{runInContext,runInNewContext,runInThisContext,compileFunction,Script} vm2.*.run safe-eval safer-eval node-eval
+      vm.SourceTextModule Object.getPrototypeOf.constructor
       {ejs,pug,handlebars,dot}.{render,compile} nunjucks.renderString {lodash,underscore,_}.template *.$where=
     rule: code-injection
     argument: 0
@@ -96,6 +102,12 @@ sinks:
     argument: "-1"
     bad: ["new Function('a', data)"]
     good: ["const f = new Function('a', 'return a')"]
+  - names: require
+    rule: code-injection
+    argument: 0
+    when: {0: "?request.*"}
+    bad: ["require(data)"]
+    good: ["require(process.env.PLUGIN)"]
   - names: setTimeout setInterval
     rule: code-injection
     argument: 0
@@ -207,6 +219,11 @@ sanitisers:
     rules: command-injection
     bad: [cp.exec(decodeURIComponent(data))]
     good: ["cp.exec('ls ' + require('shell-quote').quote([data]))"]
+  - names: "*.toString"
+    rules: [sql-injection, command-injection, code-injection, path-traversal]
+    when: {0: hex}
+    bad: ["cp.exec(Buffer.from(Buffer.from(data).toString('hex'), 'hex').toString())"]
+    good: ["cp.exec('ls ' + Buffer.from(data).toString('hex'))"]
   # What a narrow pattern finds.
   - names: "*.exec"
     when: {receiver: <text>}
@@ -284,6 +301,9 @@ checks:
     good: ["jwt.verify(data, key); jwt.decode(data)"]
 
 models:
+  - {kind: decode, names: Buffer.from, when: {1: hex}}
+  - {kind: keep, names: "*.slice.{call,apply} {bluebird,q,Promise}.{promisify,denodeify,nfbind} pify es6-promisify.promisify"}
+  - {kind: call, argument: 0, names: "q.nfcall"}
   - {kind: keep, names: "String util.promisify Buffer.from TextEncoder.encode Object.freeze Promise.{resolve,all} structuredClone RegExp crypto.createSecretKey"}
   - {kind: keep, argument: receiver, names: "*.{bind,toString}"}
   - {kind: normalise, names: "path.{join,resolve,normalize} fs.{realpath,realpathSync}"}

@@ -38,6 +38,12 @@ static const Node *this_node(const Node *at) {
     return NEW(Node, NODE_NAME, 0, at->start, at->end, "this");
 }
 
+static void publish_field(Cell *field, const Value *value) {
+    FOR_TAINTS (taint, value->all)
+        field->holds_parameter |= taint->origin->function && taint->origin->parameter && !taint->clean;
+    cell_publish(field, value);
+}
+
 static void store_member(const Node *object_node, const char *key, const Value *value, const Node *at,
                          bool is_setting) {
     const Value *object = evaluate(object_node);
@@ -48,6 +54,8 @@ static void store_member(const Node *object_node, const char *key, const Value *
     cell = cell && cell->is_closed ? NULL : cell;
     if (key && is_setting)
         check_setting(object, key, value, at);
+    if (object->function && equal(key ? key : "", "prototype"))
+        define_prototype(object->function, value);
     if (cell && (object->kind == VALUE_MODULE || object->kind == VALUE_CLASS ||
                  (language() == LANGUAGE_JAVA && !cell->is_field))) {
         cell_write(cell, value);
@@ -56,7 +64,7 @@ static void store_member(const Node *object_node, const char *key, const Value *
     const Taint *taint = object->own;
     if (key && object->class && taint && taint->origin->function && taint->origin->parameter == 0 &&
         !taint->origin->parent)
-        cell_publish(cell ? cell : cell_declare(&object->class->members, key), value);
+        publish_field(cell ? cell : cell_declare(&object->class->members, key), value);
     if (!key && object->kind == VALUE_LIST)
         mutate(object_node, value_with_taints(value_without_item(object, &unknown_value), value->all));
     else if (object->kind != VALUE_MODULE)
@@ -82,11 +90,28 @@ static void mutate_cell(Cell *cell, const Value *value) {
     cell_write(cell, value);
 }
 
+/* What map.get(key) gives is still in the map. */
+static const Node *as_place(const Node *node) {
+    if (!node || node->kind != NODE_CALL || node->child->kind != NODE_MEMBER || !is_path(node->child))
+        return node;
+    const Node *key = node->child->next;
+    if (!key || key->kind > NODE_NAME ||
+        !(equal(node->child->text, "get") || equal(node->child->text, "computeIfAbsent")))
+        return node;
+    Node *container = arena_copy(&engine.arena, node->child->child, sizeof *container);
+    container->next = (Node *)key;
+    ValueKind kind = evaluate(container)->kind;
+    return kind == VALUE_LIST || kind == VALUE_RECORD
+               ? NEW(Node, NODE_INDEX, 0, node->start, node->end, "", container)
+               : node;
+}
+
 void mutate(const Node *node, const Value *value) {
     /* A builder's methods return the builder. */
     while (node && node->kind == NODE_CALL && node->child->kind == NODE_MEMBER && value->kind == VALUE_TEXT &&
            starts_with(node->child->text, "append"))
         node = node->child->child;
+    node = as_place(node);
     if (!node || !is_path(node))
         return;
     /* Decoding into a struct overwrites the defaults that it held. */
@@ -102,6 +127,8 @@ void mutate(const Node *node, const Value *value) {
     } else if (cell && !cell->is_closed) {
         if (cell->twin && cell->twin->owner == cell->owner && cell->twin->value == cell->value)
             mutate_cell(cell->twin, value);
+        if (cell->wrapped && cell->wrapped->value)
+            mutate_cell(cell->wrapped, value_with_taints(cell_read(cell->wrapped), value->all));
         mutate_cell(cell, value);
     }
 }
@@ -137,9 +164,6 @@ static void assign_name(const Node *target, const Value *value, unsigned flags, 
         value->function->name = target->text;
     cell->type = type && type->name && (language() >= LANGUAGE_JAVA || !value->name) ? type : cell->type;
     cell->parameter = 0;
-    /* A flag that is raised after a check stands for that check. */
-    if (!declares && value->kind == VALUE_WORD && value_truth(value) == 1 && engine.frame->facts)
-        value = VALUE(VALUE_WORD, true, .text = value->text, .if_true = engine.frame->facts);
     cell_write(cell, value_traced(value, site_of(target), "is assigned to ", target->text));
 }
 
@@ -190,6 +214,17 @@ static void borrow_names(const Node *node) {
     }
 }
 
+/* In new PrintWriter(new BufferedWriter(text)), the variable at the core. */
+static Cell *wrapped_stream(const Node *source) {
+    const Node *core = source;
+    while (core->kind == NODE_CALL &&
+           (ends_with(core->child->text, "Writer") || ends_with(core->child->text, "OutputStream") ||
+            equal(core->child->text, "PrintStream")))
+        core = node_child(core, 1);
+    Cell *cell = core != source && core->kind == NODE_NAME ? cell_find(core->text) : NULL;
+    return cell && cell->wrapped ? cell->wrapped : cell;
+}
+
 const Value *run_assignment(const Node *node) {
     if (node->kind == NODE_OUTER)
         return borrow_names(node), &unknown_value;
@@ -199,6 +234,9 @@ const Value *run_assignment(const Node *node) {
         value =
             operate(arena_text(&engine.arena, node->text, strlen(node->text) - 1), evaluate(target), value);
     assign(target, value, node->flags, type->kind ? evaluate(type) : NULL);
+    Cell *stream = target->kind == NODE_NAME && language() == LANGUAGE_JAVA ? wrapped_stream(source) : NULL;
+    if (stream && stream->owner == engine.frame && cell_find(target->text))
+        cell_find(target->text)->wrapped = stream;
     Cell *copy = target->kind == NODE_NAME && source->kind == NODE_NAME ? cell_find(target->text) : NULL;
     Cell *original = copy ? cell_find(source->text) : NULL;
     if (original && copy != original && copy->owner == engine.frame && original->owner == engine.frame &&

@@ -27,11 +27,13 @@ typedef struct Cell {
     const Value *value, *type;
     const Value *elsewhere; /* what other functions than its owner have put into it */
     const Frame *owner;
-    struct Cell *shadow; /* where another function keeps its own version meanwhile */
-    struct Cell *twin;   /* that it was copied from or to, so that it may hold the same object */
-    bool shared;         /* a module's or a class's */
+    struct Cell *shadow;  /* where another function keeps its own version meanwhile */
+    struct Cell *twin;    /* that it was copied from or to, so that it may hold the same object */
+    struct Cell *wrapped; /* the stream that this one writes to */
+    bool shared;          /* a module's or a class's */
     bool is_field, was_read, is_closed;
-    unsigned parameter; /* its number plus one, while it still holds what was passed */
+    bool holds_parameter; /* a field that a caller's data is put into */
+    unsigned parameter;   /* its number plus one, while it still holds what was passed */
     unsigned stamp, joins;
     const Value *joined;
 } Cell;
@@ -88,15 +90,18 @@ struct Function {
     Unit *unit;
     Environment *closure;
     Function *overload;
-    unsigned round; /* in which its summary was made */
+    Class *prototype;     /* in JavaScript, the class that it makes or is a method of without the keyword */
+    const Value **shapes; /* in a variant, what is known of each argument; some are NULL */
+    unsigned round;       /* in which its summary was made */
     bool running, called, escapes, iterates;
 
     const Value *result;
     const Fact *if_true, *if_false, *always; /* by what it returns */
     bool returns_true, returns_false, returns;
-    List hits, effects;
-    const Taint *judges;   /* closed files that decide its branches, or are given its parameters */
-    const Value **changed; /* for each parameter whose object it changes */
+    List hits, effects, variants;
+    const struct Capture *capture; /* of a closure that a call has returned */
+    const Taint *judges;           /* closed files that decide its branches, or are given its parameters */
+    const Value **changed;         /* for each parameter whose object it changes */
     unsigned parameter_count;
 };
 
@@ -209,6 +214,7 @@ const char *library_base(Class *class, unsigned depth);
 const Value *class_constructor(Class *class);
 const char *method_key(const char *key);
 const Value *define_class(const Node *node);
+void define_prototype(Function *constructor, const Value *methods);
 
 /* members.c */
 const Value *member_of(const Value *object, const char *key, const Node *at, bool for_call);
@@ -240,6 +246,12 @@ const Value *define_function(const Node *node);
 void summarise(Function *function);
 void note_return(const Value *value);
 bool takes_object_first(const Function *function);
+
+/* Whose method it is, or NULL. */
+Class *class_of(const Function *function);
+
+/* variants.c. The function itself, or a summary of it that is made for such arguments. */
+Function *variant_for(Function *function, const Argument *bound);
 
 /* calls.c */
 const Value *run_call(const Node *node);

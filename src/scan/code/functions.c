@@ -75,12 +75,19 @@ static bool is_request_data(const Function *function, const Node *parameter, con
            (node_child(parameter, 1)->kind || !has_entry(ROLE_SANITISER, JOIN("handler.", name, "")));
 }
 
+Class *class_of(const Function *function) {
+    return function->prototype ? function->prototype : function->closure->class;
+}
+
 static const Value *stand_in(Function *function, unsigned number, const char *name, const Node *at) {
-    const Origin *origin = origin_root(ORIGIN_PARAMETER, name, function, number);
-    return VALUE(.name = JOIN("?", name, ""),
-                 .own = NEW(Taint, origin,
-                            .way = step_after(NULL, site_of(at), "arrives as the parameter ", name)),
-                 .class = number == 0 ? function->closure->class : NULL);
+    Value value = function->shapes && function->shapes[number] ? *function->shapes[number] : unknown_value;
+    if (value.exact)
+        return value_of(value);
+    value.name = JOIN("?", name, "");
+    value.own = NEW(Taint, origin_root(ORIGIN_PARAMETER, name, function, number),
+                    .way = step_after(NULL, site_of(at), "arrives as the parameter ", name));
+    value.class = value.class || number ? value.class : class_of(function);
+    return value_of(value);
 }
 
 static void bind_parameter(Function *function, const Node *parameter, unsigned number, const char *shape,

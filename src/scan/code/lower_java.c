@@ -168,6 +168,18 @@ static Node *lower_try(Lowerer *lowerer, const Syntax *syntax) {
                 lower_all(lowerer, syntax, "catch_clause"));
 }
 
+static Node *lower_throw(Lowerer *lowerer, const Syntax *syntax) {
+    return MAKE(NODE_THROW, syntax, "",
+                flagged(declare(lowerer, syntax, "what is thrown", PART("0")), FLAG_HOISTED));
+}
+
+static Node *lower_catch(Lowerer *lowerer, const Syntax *syntax) {
+    const Syntax *name = syntax_child(syntax_child(syntax, "catch_formal_parameter"), "name");
+    Node *take = declare(lowerer, syntax, text_of(lowerer, name),
+                         MAKE(NODE_MIX, syntax, "", LEAF(NODE_NAME, syntax, "what is thrown")));
+    return flagged(MAKE(NODE_BLOCK, syntax, "", take, PART("body")), FLAG_SCOPED);
+}
+
 static Node *lower_parameter(Lowerer *lowerer, const Syntax *syntax) {
     const Syntax *rest = syntax_child(syntax, "variable_declarator");
     Node *name = rest            ? lower_part(lowerer, rest, "name")
@@ -267,10 +279,10 @@ const Row java_rows[] = {
     {"switch_expression", .lower = lower_switch},
     {"switch_block_statement_group switch_rule", .lower = lower_case},
     {"try_statement try_with_resources_statement", .lower = lower_try},
-    {"catch_clause", SAME_AS, {"body"}},
+    {"catch_clause", .lower = lower_catch},
     {"labeled_statement", NODE_LABEL, {"1"}},
     {"return_statement", NODE_RETURN, {"0"}},
-    {"throw_statement", NODE_THROW, {"0"}},
+    {"throw_statement", .lower = lower_throw},
     {"yield_statement", NODE_BREAK, {"0"}},
     {"break_statement", NODE_BREAK},
     {"continue_statement", NODE_CONTINUE},

@@ -24,6 +24,27 @@ static bool turn_filter(Lowerer *lowerer, const Syntax *syntax, Node *test) {
     return true;
 }
 
+/* A request's and a session's attributes outlive the method, so each is a variable of the file as well. */
+static Node *use_attribute(Lowerer *lowerer, const Syntax *syntax, Node *method, Node *key) {
+    Node *variable = LEAF(NODE_NAME, syntax, arena_join(lowerer->arena, "the attribute ", key->text, ""));
+    if (!key->next)
+        return MAKE(NODE_MIX, syntax, "", variable, MAKE(NODE_CALL, syntax, "", method, key));
+    Node *store = MAKE(NODE_ASSIGN, syntax, "", variable, TAKE(key->next));
+    return MAKE(NODE_CALL, syntax, "", method, key, store);
+}
+
+/* anyMatch(value::equals) is contains(value). */
+static Node *sought_by(const Node *test) {
+    const Node *body = test->kind == NODE_FUNCTION ? node_child(test, 2) : NULL;
+    Node *call = body && body->kind == NODE_RETURN ? body->child : NULL;
+    if (!call || call->kind != NODE_CALL || call->child->kind != NODE_MEMBER || !call->child->next ||
+        !java_is_among(call->child->text, "equals equalsIgnoreCase"))
+        return NULL;
+    const char *item = node_child(node_child(test->child, 0), 0)->text;
+    Node *left = call->child->child, *right = call->child->next;
+    return right->next ? NULL : equal(left->text, item) ? right : equal(right->text, item) ? left : NULL;
+}
+
 Node *java_call_method(Lowerer *lowerer, const Syntax *syntax, Node *object, const char *name,
                        Node *arguments) {
     bool single = arguments && !arguments->next;
@@ -46,6 +67,10 @@ Node *java_call_method(Lowerer *lowerer, const Syntax *syntax, Node *object, con
     if (equal(name, "allMatch") && single && object->kind == NODE_CALL &&
         equal(object->child->text, "chars") && object->child->child)
         return MAKE(NODE_CALL, syntax, "", arguments, object->child->child);
+    if (java_is_among(name, "getAttribute setAttribute") && arguments && arguments->kind == NODE_TEXT)
+        return use_attribute(lowerer, syntax, MAKE(NODE_MEMBER, syntax, name, object), arguments);
+    if (equal(name, "anyMatch") && single && sought_by(arguments))
+        return java_call_method(lowerer, syntax, object, "contains", sought_by(arguments));
     if (equal(name, "filter") && single && turn_filter(lowerer, syntax, arguments))
         name = "map";
     return MAKE(NODE_CALL, syntax, "", MAKE(NODE_MEMBER, syntax, name, object), arguments);

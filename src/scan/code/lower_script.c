@@ -35,6 +35,16 @@ static bool replaces_once(Lowerer *lowerer, const Syntax *pattern) {
            (syntax_is(pattern, "regex") && !strchr(text_of(lowerer, syntax_child(pattern, "flags")), 'g'));
 }
 
+/* What compilers and promise libraries put around a module. It has the same members afterwards. */
+static bool wraps_module(const char *name) {
+    return equal(name, "__importStar") || equal(name, "_interopRequireWildcard") || equal(name, "__toESM") ||
+           equal(name, "promisifyAll");
+}
+
+static bool wraps_default(const char *name) {
+    return equal(name, "__importDefault") || equal(name, "_interopRequireDefault");
+}
+
 /* A template's tag gets the parts one by one, which is how sql`...` makes parameters of them. */
 static Node *lower_call(Lowerer *lowerer, const Syntax *syntax) {
     const Syntax *function = syntax_nth(syntax, 0), *list = syntax_child(syntax, "arguments");
@@ -51,6 +61,12 @@ static Node *lower_call(Lowerer *lowerer, const Syntax *syntax) {
     if (arguments && arguments->kind == NODE_TEXT &&
         (syntax_is(function, "import") || (callee->kind == NODE_NAME && equal(callee->text, "require"))))
         return LEAF(NODE_IMPORT, syntax, arguments->text);
+    if (arguments && !arguments->next && wraps_module(callee->text))
+        return arguments;
+    if (arguments && arguments->kind == NODE_IMPORT && wraps_default(callee->text))
+        return MAKE(NODE_RECORD, syntax, "", NOTHING,
+                    MAKE(NODE_PAIR, syntax, "", LEAF(NODE_TEXT, syntax, "default"),
+                         flagged(arguments, FLAG_DEFAULT)));
     return MAKE(NODE_CALL, syntax, "", callee, arguments);
 }
 
@@ -101,11 +117,20 @@ static Node *lower_assignment(Lowerer *lowerer, const Syntax *syntax) {
         assignment);
 }
 
+static Node *mark_local(Node *declaration, bool is_local) {
+    Node *value = declaration->kind == NODE_ASSIGN ? declaration->child->next : NULL;
+    if (value && value->kind == NODE_FUNCTION)
+        value->flags = (uint16_t)(is_local ? value->flags | FLAG_LOCAL : value->flags & ~FLAG_LOCAL);
+    for (Node *each = declaration->kind == NODE_BLOCK ? declaration->child : NULL; each; each = each->next)
+        mark_local(each, is_local);
+    return declaration;
+}
+
 static Node *lower_declaration(Lowerer *lowerer, const Syntax *syntax) {
     Node *block = MAKE(NODE_BLOCK, syntax, "", lower_all(lowerer, syntax, NULL));
     for (Node *each = block->child; each; each = each->next)
         flagged(each, syntax_is(syntax, "variable_declaration") ? FLAG_HOISTED : FLAG_DECLARES);
-    return block;
+    return mark_local(block, true);
 }
 
 static Node *lower_for(Lowerer *lowerer, const Syntax *syntax) {
@@ -126,6 +151,22 @@ static Node *lower_case(Lowerer *lowerer, const Syntax *syntax) {
 
 static Node *lower_try(Lowerer *lowerer, const Syntax *syntax) {
     return MAKE(NODE_TRY, syntax, "", PART("body"), PART("finalizer"), lower_all(lowerer, syntax, "handler"));
+}
+
+static Node *lower_throw(Lowerer *lowerer, const Syntax *syntax) {
+    return MAKE(NODE_THROW, syntax, "",
+                flagged(declare(lowerer, syntax, "what is thrown", PART("0")), FLAG_HOISTED));
+}
+
+static Node *lower_catch(Lowerer *lowerer, const Syntax *syntax) {
+    Node *take = MAKE(NODE_ASSIGN, syntax, "", PART("parameter"), LEAF(NODE_NAME, syntax, "what is thrown"));
+    return flagged(MAKE(NODE_BLOCK, syntax, "", flagged(take, FLAG_DECLARES), PART("body")), FLAG_SCOPED);
+}
+
+static Node *lower_unary(Lowerer *lowerer, const Syntax *syntax) {
+    const char *sign = text_of(lowerer, syntax_child(syntax, "operator"));
+    return equal(sign, "delete") ? MAKE(NODE_ASSIGN, syntax, "", PART("argument"), NOTHING)
+                                 : MAKE(NODE_UNARY, syntax, sign, PART("argument"));
 }
 
 /* Whether it allows only numbers and texts that it lists. */
@@ -180,6 +221,9 @@ static Node *lower_function(Lowerer *lowerer, const Syntax *syntax) {
                                     MAKE(NODE_MEMBER, child, name, LEAF(NODE_NAME, child, "this")),
                                     LEAF(NODE_NAME, child, name)));
     }
+    if (!parameters.first && starts_with(syntax->type, "function"))
+        chain_add(&parameters,
+                  flagged(MAKE(NODE_PARAMETER, syntax, "", LEAF(NODE_NAME, syntax, "arguments")), FLAG_REST));
     Node *code = syntax_is(body, "statement_block") ? lower(lowerer, body)
                                                     : MAKE(NODE_RETURN, body, "", lower(lowerer, body));
     return flagged(MAKE(NODE_FUNCTION, syntax, text_of(lowerer, syntax_child(syntax, "name")),
@@ -223,7 +267,7 @@ static Node *lower_class(Lowerer *lowerer, const Syntax *syntax) {
 static Node *lower_definition(Lowerer *lowerer, const Syntax *syntax) {
     Node *value =
         strstr(syntax->type, "class") ? lower_class(lowerer, syntax) : lower_function(lowerer, syntax);
-    return declare(lowerer, syntax, value->text, value);
+    return mark_local(declare(lowerer, syntax, value->text, value), true);
 }
 
 /* `module` is NULL where they rename this file's own. */
@@ -231,7 +275,9 @@ static void add_specifiers(Lowerer *lowerer, const Syntax *list, const char *mod
     FOR_CHILDREN (child, list) {
         const Syntax *alias = syntax_child(child, "alias");
         const char *name = text_of(lowerer, syntax_child(child, "name"));
-        if (*name && (module || alias))
+        if (*name && !module && !alias)
+            chain_add(bindings, LEAF(NODE_NAME, child, name));
+        else if (*name)
             chain_add(bindings,
                       declare(lowerer, child, alias ? text_of(lowerer, alias) : name,
                               !module ? LEAF(NODE_NAME, child, name)
@@ -262,7 +308,7 @@ static Node *lower_export(Lowerer *lowerer, const Syntax *syntax) {
     const Syntax *clause = syntax_child(syntax, "export_clause");
     Chain bindings = {0};
     if (syntax_child(syntax, "declaration")) {
-        chain_add(&bindings, PART("declaration"));
+        chain_add(&bindings, mark_local(PART("declaration"), false));
         if (syntax_child(syntax, "default"))
             chain_add(&bindings, declare(lowerer, syntax, "default",
                                          LEAF(NODE_NAME, syntax, node_child(bindings.first, 0)->text)));
@@ -299,7 +345,7 @@ const Row script_rows[] = {
     {"array array_pattern", NODE_LIST, {"*"}},
     {"object object_pattern", NODE_RECORD, {"none", "*"}},
     {"binary_expression", .lower = lower_binary},
-    {"unary_expression", NODE_UNARY, {"argument", "=operator"}},
+    {"unary_expression", .lower = lower_unary},
     {"update_expression", .lower = lower_update},
     {"ternary_expression if_statement", NODE_IF, {"condition", "consequence", "alternative"}},
     {"parenthesized_expression await_expression as_expression satisfies_expression non_null_expression "
@@ -320,11 +366,12 @@ const Row script_rows[] = {
     {"switch_statement", NODE_SWITCH, {"value", "body*"}},
     {"switch_case switch_default", .lower = lower_case},
     {"try_statement", .lower = lower_try},
-    {"catch_clause finally_clause", SAME_AS, {"body"}},
+    {"catch_clause", .lower = lower_catch},
+    {"finally_clause", SAME_AS, {"body"}},
     {"labeled_statement", NODE_LABEL, {"body"}},
     {"return_statement", NODE_RETURN, {"0"}},
     {"yield_expression", NODE_RETURN, {"0"}, FLAG_CONTINUES},
-    {"throw_statement", NODE_THROW, {"0"}},
+    {"throw_statement", .lower = lower_throw},
     {"break_statement", NODE_BREAK},
     {"continue_statement", NODE_CONTINUE},
     {"function_expression generator_function arrow_function", .lower = lower_function},

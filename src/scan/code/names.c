@@ -271,6 +271,23 @@ const Value *define_class(const Node *node) {
     return value;
 }
 
+void define_prototype(Function *constructor, const Value *methods) {
+    Class *class = constructor->prototype;
+    if (!class) {
+        const Node *node = NEW(Node, NODE_CLASS, .text = constructor->name, .child = NEW(Node, .text = ""));
+        class = NEW(Class, node, constructor->unit, engine.frame->home, {constructor->closure});
+        constructor->prototype = class->members.class = class;
+        cell_declare(&class->members, "constructor")->value = VALUE(VALUE_FUNCTION, .function = constructor);
+    }
+    for (unsigned i = 0; i < methods->count; i++) {
+        const Item *item = &methods->items[i];
+        if (!item->key || !item->value->function || item->value->function->prototype)
+            continue;
+        item->value->function->prototype = class;
+        cell_declare(&class->members, item->key)->value = item->value;
+    }
+}
+
 static Cell *only_implementation(const char *folder, const char *name) {
     const char *found = program_find_implementation(engine.program, folder, name);
     return found ? package_cell(folder, found) : NULL;

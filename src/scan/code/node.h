@@ -71,6 +71,7 @@ enum {
     FLAG_ADDRESS = 1024,  /* name: it is pointed to, and not copied */
     FLAG_ENUM = 2048,     /* class: its objects are all the program's own */
     FLAG_ABSTRACT = 4096, /* class: a Go interface */
+    FLAG_LOCAL = 32768,   /* function: it is declared without "export" */
 };
 
 typedef struct Node {

@@ -91,6 +91,22 @@ static Severity severity_of_build(const Hit *hit) {
                : severities[hit->taint.flags & TAINT_BUILT ? CAUSE_BUILT : CAUSE_WHOLE];
 }
 
+/* A JavaScript library takes options, and keeps them in fields, which are as much the caller's as a
+ * parameter is. */
+static bool is_option_in_command(const Hit *hit) {
+    const Origin *origin = hit->taint.origin;
+    if (!origin->function || origin->function->unit->file->language != LANGUAGE_SCRIPT ||
+        !equal(hit->sink->rule->id, "command-injection"))
+        return false;
+    if (origin->parameter)
+        return true;
+    while (origin->depth > 1)
+        origin = origin->parent;
+    const Class *class = class_of(origin->function);
+    const Cell *field = class && origin->parent ? table_get(&class->members.cells, origin->key) : NULL;
+    return field && field->holds_parameter;
+}
+
 static void report_hit(const Hit *hit) {
     static const char *const subjects[] = {"request data", "the program's input",
                                            "data from outside the program", "a parameter"};
@@ -103,9 +119,10 @@ static void report_hit(const Hit *hit) {
     /* Of a field, nothing says that it is not one of the program's own names. */
     if (is_field && (!severity || severity >= SEVERITY_MEDIUM))
         return;
-    severity = eased(severity, is_field || origin->kind == ORIGIN_ENVIRONMENT ||
-                                   (origin->function && is_deep(origin)) ||
-                                   (origin->kind != ORIGIN_REQUEST && is_test_path(hit->site.file->path)));
+    bool is_remote = is_field || (origin->function && is_deep(origin));
+    severity =
+        eased(severity, (is_remote && !is_option_in_command(hit)) || origin->kind == ORIGIN_ENVIRONMENT ||
+                            (origin->kind != ORIGIN_REQUEST && is_test_path(hit->site.file->path)));
     report(rule, severity, hit->site,
            JOIN(is_field ? "a field" : subjects[origin->kind],
                 hit->taint.flags & TAINT_BUILT ? " is built into " : " reaches ", rule->sink),
@@ -115,7 +132,7 @@ static void report_hit(const Hit *hit) {
 
 void report_parameters(const Function *function) {
     if (function->called &&
-        (function->iterates || (function->node->flags & FLAG_PRIVATE && !function->escapes)))
+        (function->iterates || (function->node->flags & (FLAG_PRIVATE | FLAG_LOCAL) && !function->escapes)))
         return;
     engine.frame->function = (Function *)function;
     FOR_EACH (const Hit, hit, &function->hits)
@@ -263,7 +280,9 @@ bool reach_sink(const RuleEntry *sink, Site site, const Value *value, const Hit 
         reach_with((Hit){sink, site, *taint, value->text, whole,
                          needs_sql || (whole && sink->kind == SINK_ARGUMENTS)},
                    inner);
-    return !needs_sql && !sink->rule->severities[CAUSE_LITERAL];
+    /* Java programs also hand their own data on in serialised form. */
+    bool passes_on = language() == LANGUAGE_JAVA && equal(sink->rule->id, "insecure-deserialization");
+    return !needs_sql && !passes_on && !sink->rule->severities[CAUSE_LITERAL];
 }
 
 /* A program and its arguments, however the call spreads them over its own. */

@@ -78,6 +78,22 @@ Fork fork_here(void) {
     return (Fork){engine.frame->trail.count, engine.frame->facts};
 }
 
+static bool is_boolean(const Value *value) {
+    return value->kind == VALUE_WORD && !is_null(value);
+}
+
+/* As it leaves a branch. A flag then stands for the checks that were passed on the way. */
+static const Value *at_join(const Value *value, const Fact *facts) {
+    if (!facts || !is_boolean(value))
+        return value_settled(value, facts);
+    Value flag = *value;
+    if (value_truth(value) == 1)
+        flag.if_true = facts_union(facts, flag.if_true);
+    else
+        flag.if_false = facts_union(facts, flag.if_false);
+    return value_of(flag);
+}
+
 void fork_add(Fork *fork) {
     const Frame *frame = engine.frame;
     if (frame->dead)
@@ -88,7 +104,7 @@ void fork_add(Fork *fork) {
         Cell *cell = ((Content *)frame->trail.items[i])->cell;
         if (cell->stamp != stamp)
             list_add(&engine.arena, &outcome->contents,
-                     NEW(Content, cell, value_settled(cell->value, frame->facts)));
+                     NEW(Content, cell, at_join(cell->value, frame->facts)));
         cell->stamp = stamp;
     }
     list_add(&engine.arena, &fork->outcomes, outcome);
@@ -108,7 +124,7 @@ void fork_rewind(const Fork *fork) {
 static const Fact *facts_where_unchanged(const Fork *fork, const Cell *cell) {
     const Fact *facts = NULL;
     bool first = true;
-    for (uint32_t i = 0; cell->value->all && i < fork->outcomes.count; i++) {
+    for (uint32_t i = 0; (cell->value->all || is_boolean(cell->value)) && i < fork->outcomes.count; i++) {
         const Outcome *outcome = fork->outcomes.items[i];
         if (fork->outcomes.count > FEW || outcome->contents.count > FEW)
             return NULL;
@@ -140,8 +156,7 @@ void fork_join(const Fork *fork) {
         }
     }
     FOR_EACH (Cell, cell, &cells)
-        set(cell,
-            cell->joins == fork->outcomes.count
-                ? cell->joined
-                : value_merge(cell->joined, value_settled(cell->value, facts_where_unchanged(fork, cell))));
+        set(cell, cell->joins == fork->outcomes.count
+                      ? cell->joined
+                      : value_merge(cell->joined, at_join(cell->value, facts_where_unchanged(fork, cell))));
 }

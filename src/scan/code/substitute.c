@@ -7,6 +7,12 @@ typedef struct Substitution {
     const Node *at;
 } Substitution;
 
+/* A closure, and the call that made it. */
+typedef struct Capture {
+    Function *closure;
+    Substitution maker;
+} Capture;
+
 static const Value *resolve(const Substitution *substitution, const Origin *origin) {
     if (!origin->parent) {
         const Value *value = origin->parameter < substitution->function->parameter_count
@@ -65,7 +71,33 @@ static Site passed_literal(const Substitution *substitution, const Value *value)
     return literal;
 }
 
+static bool returns_captured(const Function *closure, const Function *maker) {
+    if (!closure || !closure->result || closure->running || closure->unit != maker->unit ||
+        closure->node->start <= maker->node->start || closure->node->end > maker->node->end)
+        return false;
+    FOR_TAINTS (taint, closure->result->all)
+        if (taint->origin->function == maker)
+            return true;
+    return closure->result->function;
+}
+
+static bool holds_closure(const Value *value, const Function *maker) {
+    for (unsigned i = 0; i < value->count; i++)
+        if (returns_captured(value->items[i].value->function, maker))
+            return true;
+    return false;
+}
+
+static const Value *capture(const Substitution *substitution, const Value *value) {
+    Value result = *value;
+    result.function = arena_copy(&engine.arena, value->function, sizeof(Function));
+    result.function->capture = NEW(Capture, value->function, *substitution);
+    return value_of(result);
+}
+
 static const Value *substitute(const Substitution *substitution, const Value *value) {
+    if (returns_captured(value->function, substitution->function))
+        return capture(substitution, value);
     const Taint *parameter = value_as_parameter(value);
     if (parameter && parameter->origin->function == substitution->function) {
         Value given = *value_traced(resolve(substitution, parameter->origin), site_of(substitution->at),
@@ -80,7 +112,7 @@ static const Value *substitute(const Substitution *substitution, const Value *va
         given.name = value->name && *value->name != '?' ? value->name : given.name;
         return value_of(given);
     }
-    if (!value->all)
+    if (!value->all && !holds_closure(value, substitution->function))
         return value;
     Value result = *value;
     Item *items = arena_copy(&engine.arena, value->items, value->count * sizeof(Item));
@@ -164,7 +196,43 @@ static const Value *changed_object(const Substitution *substitution, unsigned nu
     return object;
 }
 
+static bool is_harmless(const Value *value, const ScanRule *rule) {
+    FOR_TAINTS (taint, value->all)
+        if (!(taint->clean & rule->bit))
+            return false;
+    Matches sanitisers = match(ROLE_SANITISER, value->name ? value->name : "?", NULL);
+    return value->all || value->exact || matches_next(&sanitisers);
+}
+
+/* A file's own helper is at fault only if it may be given something. A call outside any function is often
+ * just an example of its use. */
+static void note_exposure(Function *function, const Argument *bound, const Node *at) {
+    FOR_EACH (const Hit, hit, &function->hits)
+        if (hit->sink && !function->escapes)
+            function->escapes = !engine.frame->function ||
+                                !is_harmless(resolve(&(Substitution){function, bound, at}, hit->taint.origin),
+                                             hit->sink->rule);
+}
+
+/* What "new" makes of a function that has a prototype. */
+static const Value *new_object(const Function *constructor) {
+    return value_with_item(VALUE(VALUE_RECORD, .class = constructor->prototype), "constructor",
+                           &unknown_value);
+}
+
+static bool is_constructed(const Function *function, const Value *object) {
+    return function->prototype && object && object->kind == VALUE_RECORD && !object->count && !object->all &&
+           !object->class;
+}
+
 const Value *apply_summary(Function *function, Argument *bound, const Node *at) {
+    if (function->capture && !function->capture->closure->running)
+        return substitute(&function->capture->maker, apply_summary(function->capture->closure, bound, at));
+    if (function->node->flags & FLAG_LOCAL)
+        note_exposure(function, bound, at);
+    if (is_constructed(function, bound[0].value))
+        bound[0].value = new_object(function);
+    function = variant_for(function, bound);
     const Substitution *substitution = &(Substitution){function, bound, at};
     FOR_EACH (const Hit, hit, &function->hits)
         continue_hit(substitution, hit);
