@@ -16,7 +16,8 @@ aliases:
 sources:
   - names: >
       {HttpServletRequest,*.getRequest}.{getParameter, getParameterValues, getParameterMap, getParameterNames, getHeader, getHeaders,
-      getHeaderNames, getCookies, getQueryString, getRequestURI, getRequestURL, getPathInfo, getInputStream, getReader, getPart, getParts}
+      getHeaderNames, getCookies, getQueryString, getRequestURI, getRequestURL, getPathInfo, getInputStream, getReader, getPart, getParts,
+      getServletPath, getPathTranslated, getContentType, getRequestedSessionId}
       MultipartFile.{getOriginalFilename,getInputStream,getBytes} {Socket,*.accept}.getInputStream
       HttpExchange.{getRequestURI,getRequestBody,getRequestHeaders} UriInfo.{getQueryParameters,getPathParameters}
       {Context,RoutingContext,ServerRequest,Request}.{queryParam,queryParams,pathParam,formParam,params,body,getBodyAsString}
@@ -320,6 +321,8 @@ models:
   - {kind: normalise, names: "*.{normalize,getCanonicalPath,getCanonicalFile,toRealPath}"}
   - {kind: concat, names: "StringBuilder StringBuffer StringWriter"}
   - {kind: concat, argument: receiver, names: "*.concat"}
+  # A template with marks in it.
+  - {kind: concat, argument: receiver, names: "*.{replace,replaceAll,replaceFirst}", when: {receiver: ["*%s*", "*{*}*", "*'?'*"]}}
   - {kind: path, names: "File Paths.get Path.of"}
   - {kind: printf, names: String.format}
   - {kind: printf, argument: receiver, names: "*.formatted"}
@@ -330,15 +333,16 @@ models:
   - {kind: record, names: "HashMap LinkedHashMap TreeMap Hashtable ConcurrentHashMap Properties"}
   - {kind: absorb, names: "*.add", when: {1: <any>}}
   - {kind: append, names: "*.{append,add,push,offer,addLast,addElement}"}
-  - {kind: absorb, names: "*.{addAll,putAll,insert,addFirst}"}
+  - {kind: absorb, names: "*.{addAll,putAll,insert,addFirst,offerFirst,offerLast,insertElementAt} *{Queue,Deque}.put*"}
+  - {kind: absorb, names: "*Map.merge Properties.{load,loadFromXML} Formatter.format"}
   - {kind: absorb, names: "{StringBuilder,StringBuffer}*.replace"}
   - {kind: absorb, argument: 0, names: Collections.addAll}
-  - {kind: put, names: "*.{put,set,putIfAbsent,setProperty,setAttribute}"}
+  - {kind: put, names: "*.{put,set,putIfAbsent,setProperty,setAttribute} *Map.replace"}
   - {kind: absorb, names: "*.set*", unless: {receiver: ["*Statement", "*Query", "Jwt*"]}}
-  - {kind: get, names: "*.{get,getOrDefault,charAt,getAttribute,elementAt}"}
+  - {kind: get, names: "*.{get,getOrDefault,charAt,getAttribute,elementAt} Properties.getProperty"}
   - {kind: remove, names: "*.remove"}
   - {kind: each, names: "*.{forEach,map,flatMap,ifPresent}"}
-  - {kind: then, names: "*.{supplyAsync,thenApply}"}
+  - {kind: then, names: "*.{supplyAsync,thenApply} *Executor*.submit"}
   - {kind: append, names: "{StringWriter,ByteArrayOutputStream}.write", unless: {1: <any>}}
   - {kind: absorb, names: "{StringWriter,ByteArrayOutputStream}.write"}
   - {kind: absorb, names: "*{Writer,OutputStream,ObjectOutput,PrintStream}.{write*,print*,format}", unless: {receiver: "*.get*"}}

@@ -79,7 +79,8 @@ sinks:
   - names: child_process.{spawn,spawnSync,execFile,execFileSync} cross-spawn execa execa.{execa,sync}
     rule: command-injection
     argument: [0, 1]
-    when: {"*.shell": ["true", "*sh"]}
+    when: {"*.shell": <any>}
+    unless: {"*.shell": ["false", "null", "?*.shell"]}
     bad: ["cp.spawn('ls', [data], {shell: true})"]
     good: ["cp.spawn('ls', [data], {shell: false})"]
   - names: child_process.{spawn,spawnSync,execFile,execFileSync,fork} cross-spawn execa execa.{execa,sync}
@@ -91,12 +92,18 @@ sinks:
 
   - names: >
       eval vm.{runInContext,runInNewContext,runInThisContext,compileFunction,Script} vm2.*.run safe-eval safer-eval node-eval
-      vm.SourceTextModule Object.getPrototypeOf.constructor
-      {ejs,pug,handlebars,dot}.{render,compile} nunjucks.renderString {lodash,underscore,_}.template *.$where=
+      mathjs.eval vm.SourceTextModule Object.getPrototypeOf.constructor
+      *.$where=
     rule: code-injection
     argument: 0
     bad: [eval(data), "vm.runInNewContext('1 + ' + data)"]
-    good: [JSON.parse(data), "ejs.render('<%= a %>', {a: data})"]
+    good: [JSON.parse(data)]
+  - names: "{ejs,pug,handlebars,dot}.{render,compile} nunjucks.renderString {lodash,underscore,_}.template"
+    rule: code-injection
+    argument: 0
+    unless: {0: "fs.readFile*"}
+    bad: [ejs.render(data)]
+    good: ["ejs.render('<%= a %>', {a: data})", "ejs.render(fs.readFileSync('a.ejs'))"]
   - names: Function
     rule: code-injection
     argument: "-1"
@@ -308,7 +315,9 @@ models:
   - {kind: keep, argument: receiver, names: "*.{bind,toString}"}
   - {kind: normalise, names: "path.{join,resolve,normalize} fs.{realpath,realpathSync}"}
   - {kind: concat, argument: receiver, names: "*.concat"}
-  - {kind: printf, names: util.format}
+  # A template with marks in it.
+  - {kind: concat, argument: receiver, names: "*.{replace,replaceAll,replaceFirst}", when: {receiver: ["*%s*", "*{*}*", "*'?'*"]}}
+  - {kind: printf, names: "util.format sprintf-js.{sprintf,vsprintf} sprintf"}
   - {kind: join, names: "*.join"}
   - {kind: list, argument: 0, names: "Set Array.from"}
   - {kind: record, names: Map}
@@ -324,6 +333,7 @@ models:
   - {kind: fold, names: "*.{toUpperCase,toLowerCase,startsWith,endsWith,indexOf}"}
   - {kind: decode, names: "decodeURIComponent decodeURI unescape querystring.unescape"}
   - {kind: keep, argument: 1, names: path.relative}
+  - {kind: keep, argument: receiver, names: "*.filter", when: {0: Boolean}}
   - {kind: filter, names: "*.{filter,find}"}
   - {kind: every, names: "*.{every,some}"}
   - {kind: call, names: "*.{call,apply}", unless: {receiver: "Object.prototype.*"}}

@@ -234,6 +234,8 @@ const Value *run_assignment(const Node *node) {
         value =
             operate(arena_text(&engine.arena, node->text, strlen(node->text) - 1), evaluate(target), value);
     assign(target, value, node->flags, type->kind ? evaluate(type) : NULL);
+    if (source->kind == NODE_RECORD && language() == LANGUAGE_SCRIPT)
+        define_methods(value);
     Cell *stream = target->kind == NODE_NAME && language() == LANGUAGE_JAVA ? wrapped_stream(source) : NULL;
     if (stream && stream->owner == engine.frame && cell_find(target->text))
         cell_find(target->text)->wrapped = stream;

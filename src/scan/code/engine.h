@@ -90,6 +90,7 @@ struct Function {
     Unit *unit;
     Environment *closure;
     Function *overload;
+    Function *relay;      /* the one helper that hands its own parameters on to this one */
     Class *prototype;     /* in JavaScript, the class that it makes or is a method of without the keyword */
     const Value **shapes; /* in a variant, what is known of each argument; some are NULL */
     unsigned round;       /* in which its summary was made */
@@ -215,6 +216,8 @@ const Value *class_constructor(Class *class);
 const char *method_key(const char *key);
 const Value *define_class(const Node *node);
 void define_prototype(Function *constructor, const Value *methods);
+/* Lets the functions of an object that is written out find each other through "this". */
+void define_methods(const Value *record);
 
 /* members.c */
 const Value *member_of(const Value *object, const char *key, const Node *at, bool for_call);

@@ -1,4 +1,6 @@
 /* JavaScript and TypeScript. What a module exports are its names, and one more: "exports", or "default". */
+#include <ctype.h>
+
 #include "scan/code/lower.h"
 
 static Node *lower_template(Lowerer *lowerer, const Syntax *syntax) {
@@ -45,6 +47,40 @@ static bool wraps_default(const char *name) {
     return equal(name, "__importDefault") || equal(name, "_interopRequireDefault");
 }
 
+static bool calls_base(const Node *callee, const Node *arguments) {
+    return callee->kind == NODE_MEMBER && equal(callee->text, "call") && callee->child->kind == NODE_NAME &&
+           isupper((uint8_t)*callee->child->text) && arguments && equal(arguments->text, "this");
+}
+
+/* Base.call(this, a) runs Base as a method of the object. */
+static Node *call_base(Lowerer *lowerer, const Syntax *syntax, Node *base, Node *object) {
+    Node *arguments = TAKE(object->next);
+    Node *method = MAKE(NODE_MEMBER, syntax, "the base", LEAF(NODE_NAME, syntax, "this"));
+    return MAKE(NODE_BLOCK, syntax, "", MAKE(NODE_ASSIGN, syntax, "", method, base),
+                MAKE(NODE_CALL, syntax, "", MAKE(NODE_MEMBER, syntax, "the base", object), arguments));
+}
+
+/* list.push.apply(list, more) */
+static bool pushes_all(const Node *callee, const Node *arguments) {
+    return callee->kind == NODE_MEMBER && equal(callee->text, "apply") &&
+           equal(callee->child->text, "push") && arguments && arguments->next;
+}
+
+static Node *make_call(Lowerer *lowerer, const Syntax *syntax, Node *callee, Node *arguments) {
+    if (arguments && !arguments->next && wraps_module(callee->text))
+        return arguments;
+    if (arguments && arguments->kind == NODE_IMPORT && wraps_default(callee->text))
+        return MAKE(NODE_RECORD, syntax, "", NOTHING,
+                    MAKE(NODE_PAIR, syntax, "", LEAF(NODE_TEXT, syntax, "default"),
+                         flagged(arguments, FLAG_DEFAULT)));
+    if (calls_base(callee, arguments))
+        return call_base(lowerer, syntax, callee->child, arguments);
+    if (!pushes_all(callee, arguments))
+        return MAKE(NODE_CALL, syntax, "", callee, arguments);
+    Node *more = MAKE(NODE_SPREAD, syntax, "", TAKE(arguments->next));
+    return MAKE(NODE_CALL, syntax, "", MAKE(NODE_MEMBER, syntax, "push", arguments), more);
+}
+
 /* A template's tag gets the parts one by one, which is how sql`...` makes parameters of them. */
 static Node *lower_call(Lowerer *lowerer, const Syntax *syntax) {
     const Syntax *function = syntax_nth(syntax, 0), *list = syntax_child(syntax, "arguments");
@@ -61,13 +97,7 @@ static Node *lower_call(Lowerer *lowerer, const Syntax *syntax) {
     if (arguments && arguments->kind == NODE_TEXT &&
         (syntax_is(function, "import") || (callee->kind == NODE_NAME && equal(callee->text, "require"))))
         return LEAF(NODE_IMPORT, syntax, arguments->text);
-    if (arguments && !arguments->next && wraps_module(callee->text))
-        return arguments;
-    if (arguments && arguments->kind == NODE_IMPORT && wraps_default(callee->text))
-        return MAKE(NODE_RECORD, syntax, "", NOTHING,
-                    MAKE(NODE_PAIR, syntax, "", LEAF(NODE_TEXT, syntax, "default"),
-                         flagged(arguments, FLAG_DEFAULT)));
-    return MAKE(NODE_CALL, syntax, "", callee, arguments);
+    return make_call(lowerer, syntax, callee, arguments);
 }
 
 static Node *call_global(Lowerer *lowerer, const Syntax *at, const char *object, const char *method,

@@ -192,7 +192,8 @@ const Value *apply_guards(const Call *call, const Value *result, bool resolved) 
     for (matches = match(ROLE_SOURCE, call->name, NULL); (pattern = matches_next(&matches));) {
         Argument target = pattern->entry->into ? call_argument(call, pattern->entry->into) : (Argument){0};
         /* What opens a file is a sink for the name, and still a source of the contents. */
-        if (!pattern->entry->into && !resolved && !result->all && pattern->entry->kind == ORIGIN_ENVIRONMENT)
+        if (!pattern->entry->into && !resolved && !result->all && !result->exact &&
+            pattern->entry->kind == ORIGIN_ENVIRONMENT)
             result = value_with_taints(result, call->callee_taints);
         if (target.value)
             mutate(target.node,

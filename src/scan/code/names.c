@@ -93,6 +93,9 @@ static Cell *unit_cell(Unit *unit, const char *name) {
     const List *binders = cell && unit == engine.target ? &(List){0} : table_list(&unit->file->binders, name);
     if (!binders->count || table_get(&unit->forced, name))
         return cell;
+    /* The statement that first makes it reads it too, as "exports.a = b" does. */
+    if (unit == engine.target && unit->started[((const Statement *)binders->items[0])->number])
+        return cell;
     *table_slot(&engine.arena, &unit->forced, name) = unit;
     FOR_EACH (const Statement, statement, binders)
         unit_run(unit, statement);
@@ -213,9 +216,19 @@ static const Value *read_super(const Node *node) {
     return VALUE(.name = base->name, .class = base->class, .own = closed_files(base->all));
 }
 
+/* In a variant, the object may be of a class that has its own version of a Java method. */
+static Cell *overriding(Cell *method, const char *name) {
+    const Function *caller = engine.frame->function, *callee = method->value ? method->value->function : NULL;
+    const Value *object = caller && caller->shapes ? caller->shapes[0] : NULL;
+    if (!object || !object->class || !callee || callee->node->flags & (FLAG_PRIVATE | FLAG_STATIC))
+        return method;
+    return class_cell(object->class, method_key(name)) ?: method;
+}
+
 const Value *read_name(const Node *node, bool for_call) {
     const char *name = node->text, *library = NULL;
     Cell *cell = for_call && language() == LANGUAGE_JAVA ? find_in_file(method_key(name)) : NULL;
+    cell = cell ? overriding(cell, name) : NULL;
     if (!cell && !(for_call && language() == LANGUAGE_JAVA && islower((uint8_t)*name) &&
                    !unit_cell(engine.frame->unit, name)))
         cell = cell_find(name);
@@ -271,20 +284,40 @@ const Value *define_class(const Node *node) {
     return value;
 }
 
+static Class *class_without_keyword(const Function *member) {
+    const Node *node = NEW(Node, NODE_CLASS, .text = member->name, .child = NEW(Node, .text = ""));
+    Class *class = NEW(Class, node, member->unit, engine.frame->home, {member->closure});
+    class->members.class = class;
+    return class;
+}
+
+static bool is_free_method(const Item *item) {
+    const Function *function = item->value->function;
+    return item->key && function && !class_of(function);
+}
+
+static void add_method(Class *class, const char *name, const Value *method) {
+    method->function->prototype = class;
+    cell_declare(&class->members, name)->value = method;
+}
+
 void define_prototype(Function *constructor, const Value *methods) {
-    Class *class = constructor->prototype;
-    if (!class) {
-        const Node *node = NEW(Node, NODE_CLASS, .text = constructor->name, .child = NEW(Node, .text = ""));
-        class = NEW(Class, node, constructor->unit, engine.frame->home, {constructor->closure});
-        constructor->prototype = class->members.class = class;
-        cell_declare(&class->members, "constructor")->value = VALUE(VALUE_FUNCTION, .function = constructor);
-    }
-    for (unsigned i = 0; i < methods->count; i++) {
-        const Item *item = &methods->items[i];
-        if (!item->key || !item->value->function || item->value->function->prototype)
+    if (!constructor->prototype)
+        add_method(class_without_keyword(constructor), "constructor",
+                   VALUE(VALUE_FUNCTION, .function = constructor));
+    for (unsigned i = 0; i < methods->count; i++)
+        if (is_free_method(&methods->items[i]))
+            add_method(constructor->prototype, methods->items[i].key, methods->items[i].value);
+}
+
+void define_methods(const Value *record) {
+    Class *class = NULL;
+    for (unsigned i = 0; i < record->count; i++) {
+        const Item *item = &record->items[i];
+        if (!is_free_method(item) || isupper((uint8_t)*item->key))
             continue;
-        item->value->function->prototype = class;
-        cell_declare(&class->members, item->key)->value = item->value;
+        class = class ? class : class_without_keyword(item->value->function);
+        add_method(class, item->key, item->value);
     }
 }
 

@@ -9,6 +9,7 @@
 
 #define MAX_HITS 64
 #define MAX_IDENTITY 400
+#define MAX_RELAYS 8
 
 static Span span_of(Site site) {
     return (Span){&site.file->source, site.node->start, site.node->end};
@@ -130,9 +131,15 @@ static void report_hit(const Hit *hit) {
            step_after(hit->taint.way, hit->site, "reaches ", rule->sink));
 }
 
+static bool has_known_callers(const Function *function) {
+    for (unsigned count = 0; function && count < MAX_RELAYS; function = function->relay, count++)
+        if (!function->called || function->escapes || !(function->node->flags & (FLAG_PRIVATE | FLAG_LOCAL)))
+            return false;
+    return !function;
+}
+
 void report_parameters(const Function *function) {
-    if (function->called &&
-        (function->iterates || (function->node->flags & (FLAG_PRIVATE | FLAG_LOCAL) && !function->escapes)))
+    if ((function->called && function->iterates) || has_known_callers(function))
         return;
     engine.frame->function = (Function *)function;
     FOR_EACH (const Hit, hit, &function->hits)

@@ -204,14 +204,27 @@ static bool is_harmless(const Value *value, const ScanRule *rule) {
     return value->all || value->exact || matches_next(&sanitisers);
 }
 
+static bool is_relayed(const Value *value, const Function *caller) {
+    FOR_TAINTS (taint, value->all)
+        if (taint->origin->function != caller)
+            return false;
+    return value->all && caller->node->flags & FLAG_LOCAL;
+}
+
 /* A file's own helper is at fault only if it may be given something. A call outside any function is often
  * just an example of its use. */
 static void note_exposure(Function *function, const Argument *bound, const Node *at) {
-    FOR_EACH (const Hit, hit, &function->hits)
-        if (hit->sink && !function->escapes)
-            function->escapes = !engine.frame->function ||
-                                !is_harmless(resolve(&(Substitution){function, bound, at}, hit->taint.origin),
-                                             hit->sink->rule);
+    Function *caller = engine.frame->function;
+    FOR_EACH (const Hit, hit, &function->hits) {
+        if (!hit->sink || function->escapes)
+            continue;
+        const Value *given = resolve(&(Substitution){function, bound, at}, hit->taint.origin);
+        if (caller && is_relayed(given, caller) &&
+            (!function->relay || function->relay->node == caller->node))
+            function->relay = caller;
+        else
+            function->escapes = !caller || !is_harmless(given, hit->sink->rule);
+    }
 }
 
 /* What "new" makes of a function that has a prototype. */
