@@ -28,6 +28,11 @@ const char *path_name(const char *path) {
     return slash ? slash + 1 : path;
 }
 
+bool path_is_within(const char *path, const char *folder) {
+    return equal(folder, "/") ||
+           (starts_with(path, folder) && (path[strlen(folder)] == '/' || !path[strlen(folder)]));
+}
+
 bool is_entry_name(const char *name) {
     return *name && !equal(name, ".") && !equal(name, "..") && !strchr(name, '/') && strlen(name) <= NAME_MAX;
 }

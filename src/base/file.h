@@ -15,6 +15,8 @@ FdPath fd_path(int fd);
 /* `name` under `folder`, where "" is the top. */
 char *path_join(const char *folder, const char *name);
 const char *path_name(const char *path);
+/* Whether the absolute `path` is `folder`, or lies beneath it. */
+bool path_is_within(const char *path, const char *folder);
 /* One path component that names an entry: not empty, not . or .., no slash, at most NAME_MAX bytes. */
 bool is_entry_name(const char *name);
 

@@ -68,24 +68,20 @@ static int make_order(const ScanOptions *options) {
     return scan_order_new(&policy);
 }
 
-static bool is_within(const char *path, const char *folder) {
-    return equal(folder, "/") ||
-           (starts_with(path, folder) && (path[strlen(folder)] == '/' || !path[strlen(folder)]));
-}
-
 /* What the report's paths start from: the repository's top; else this folder; else the nearest that holds
  * them all. */
 static char *choose_root(const char *here, const Strings *paths) {
     AUTO_FREE char *root = string_copy(paths->items[0]);
     struct stat status;
     for (size_t i = 0; i < paths->count; i++)
-        while (!is_within(paths->items[i], root) || stat(root, &status) < 0 || !S_ISDIR(status.st_mode)) {
+        while (!path_is_within(paths->items[i], root) || stat(root, &status) < 0 ||
+               !S_ISDIR(status.st_mode)) {
             char *slash = strrchr(root, '/');
             slash[slash == root] = 0;
         }
     size_t top = find_top(root);
     return top ? string_from(root, top)
-               : string_copy(is_within(root, here) && !equal(here, "/") ? here : root);
+               : string_copy(path_is_within(root, here) && !equal(here, "/") ? here : root);
 }
 
 static int read_input(const ScanOptions *options, const Strings *paths, const char *root, Buffer *input) {

@@ -33,13 +33,16 @@ static int load_keys(const Policy *policy, Keyring *keyring) {
     return keyring->count ? 0 : state_open(&state) < 0 ? -1 : keyring_add_own(keyring, &state);
 }
 
-/* A key that came with the bundle says nothing about who made it. */
-static int check_keys_apart(const Policy *policy, const char *bundle) {
+/* A key that came with the bundle says nothing about who made it. Nor does one that a link in it leads to. */
+static int check_keys_apart(const Strings *keys, const char *bundle) {
     AUTO_FREE char *folder = realpath(bundle, NULL);
-    AUTO_FREE char *inside = string_format("%s/", folder ? folder : bundle);
-    for (size_t i = 0; i < policy->trusted_keys.count; i++)
-        if (starts_with(policy->trusted_keys.items[i], inside))
-            return fail("%s is inside the bundle, so it is not trusted", policy->trusted_keys.items[i]);
+    for (size_t i = 0; folder && i < keys->count; i++) {
+        AUTO_FREE char *above =
+            string_from(keys->items[i], (size_t)(path_name(keys->items[i]) - keys->items[i]));
+        AUTO_FREE char *place = realpath(*above ? above : ".", NULL);
+        if (place && path_is_within(place, folder))
+            return fail("%s is inside the bundle, so it is not trusted", keys->items[i]);
+    }
     return 0;
 }
 
@@ -67,7 +70,8 @@ static int check_bundle(Checked *checked, int count, char **arguments, struct op
     for (size_t i = 0; i < keys.count; i++)
         if (policy_set(&policy, policy_find("attestation.trusted_keys"), keys.items[i]) < 0)
             return fail_context("--key");
-    if (check_keys_apart(&policy, arguments[optind]) < 0 || load_keys(&policy, &keyring) < 0 ||
+    if (check_keys_apart(&keys, arguments[optind]) < 0 ||
+        check_keys_apart(&policy.trusted_keys, arguments[optind]) < 0 || load_keys(&policy, &keyring) < 0 ||
         (checked->bundle = open_folder(AT_FDCWD, arguments[optind])) < 0)
         return -1;
     return attestation_verify(checked->bundle, &keyring, EVENTS_FILE, &checked->verified);
@@ -150,14 +154,16 @@ static int apply(int count, char **arguments) {
         return EXIT_REFUSED;
     /* However the patch is changed from here on, only the ledger's digests can reach the checkout. */
     AUTO_CLOSE int checkout = open_folder(AT_FDCWD, checked.workspace);
-    if (checkout < 0 || ledger_from_json(json_object_get(predicate, "files"), &ledger) < 0 ||
+    AUTO_STATE State state = {0};
+    AUTO_CLOSE int journals = checkout < 0 || state_open(&state) < 0 ? -1 : state_area(&state, AREA_JOURNALS);
+    if (journals < 0 || ledger_from_json(json_object_get(predicate, "files"), &ledger) < 0 ||
         read_file_beneath(checked.bundle, PATCH_FILE, &patch, APPLY_PATCH_LIMIT) < 0 ||
-        apply_patch(checkout, &patch, &ledger, &conflicts) < 0)
+        apply_patch(checkout, journals, &patch, &ledger, &conflicts) < 0)
         return -1;
     if (conflicts.count)
         return refuse(&conflicts, "not applied: the checkout is not as the sandbox got it");
     for (size_t i = 0; i < ledger.count; i++) {
-        const char *reason = ledger.entries[i].after.mode ? runs_by_itself(ledger.entries[i].path) : NULL;
+        const char *reason = runs_by_itself(&ledger.entries[i]);
         if (reason)
             notify("read %s now: %s", ledger.entries[i].path, reason);
     }

@@ -28,11 +28,9 @@ void sandbox_environment(const Policy *policy, Strings *environment) {
 static char *resolve_workspace(const State *state, const char *given) {
     AUTO_FREE char *path = realpath(given, NULL);
     AUTO_CLOSE int folder = path ? open_folder(AT_FDCWD, path) : -1;
-    AUTO_FREE char *inside = string_format("%s/", path ? path : "");
-    AUTO_FREE char *state_inside = string_format("%s/", state->path);
     if (folder < 0)
         fail_errno("cannot use \"%s\" as the workspace", given);
-    else if (starts_with(inside, state_inside))
+    else if (path_is_within(path, state->path))
         fail("cannot use %s as the workspace: it is part of Cordon's state folder", given);
     else if (equal(path, "/"))
         fail("cannot use / as the workspace: name a project's folder with --workspace, or give "
@@ -132,8 +130,7 @@ static char *attested_policy(const Policy *policy) {
 /* A key that the user gives is tried now, since at the end its fault would cost the run its signature. */
 static int open_key(const State *state, const Policy *policy, const char *workspace) {
     AUTO_SIGNING_KEY SigningKey key = {0};
-    AUTO_FREE char *inside = string_format("%s/", workspace ? workspace : "-");
-    if (starts_with(policy->key_file, inside))
+    if (workspace && path_is_within(policy->key_file, workspace))
         return fail("the signing key %s is in the workspace, where the guest could get it", policy->key_file);
     AUTO_CLOSE int fd = signing_key_open(state, policy->key_file);
     return fd < 0 || (!equal(policy->key_file, "auto") && signing_key_read(fd, &key) < 0) ? -1 : take_fd(&fd);

@@ -56,6 +56,14 @@ static char *copy_name(const char *path) {
     return string_copy(is_entry_name(path_name(trimmed)) ? path_name(trimmed) : ".");
 }
 
+static bool touches_keys(const char *path) {
+    AUTO_FREE char *state = state_path();
+    AUTO_FREE char *named = path_join(state ? state : "", AREA_KEYS);
+    AUTO_FREE char *keys = realpath(named, NULL);
+    AUTO_FREE char *source = realpath(path, NULL);
+    return keys && source && (path_is_within(keys, source) || path_is_within(source, keys));
+}
+
 int sandbox_copy_in(Sandbox *sandbox, const char *host_path, const char *guest_path) {
     AUTO_FILE_SERVICE FileService service = {0};
     AUTO_BUFFER Buffer body = {0};
@@ -63,6 +71,8 @@ int sandbox_copy_in(Sandbox *sandbox, const char *host_path, const char *guest_p
     AUTO_CLOSE int source = open(host_path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
     if (source < 0)
         return fail_errno("cannot read %s", host_path);
+    if (touches_keys(host_path))
+        return fail("cannot copy %s: that would give the guest Cordon's signing keys", host_path);
     put_string(&body, name);
     put_string(&body, guest_path);
     if (file_service_open(sandbox, true, &service) < 0)

@@ -15,6 +15,7 @@
 #define AREA_QUARANTINE "quarantine"
 #define AREA_OUTBOX "outbox"
 #define AREA_ADVISORIES "advisories"
+#define AREA_JOURNALS "journals"
 #define AREA_KEYS "keys"
 #define AREA_POOL "pool"
 #define AREA_TURNS "turns"

@@ -12,48 +12,63 @@
 #define PREDICATE_TYPE "urn:cordon:sandbox:v1"
 #define ATTESTATION_LIMIT GIB
 #define PROBLEMS_LIMIT 100
+/* Deeper than any artifact. */
+#define MAX_DEPTH 256
 
-json_t *attestation_subject(const char *path, Digest digest, bool is_link) {
-    return json_pack("{so s{ss} so*}", "name", json_path(path), "digest", "sha256", digest.digits,
-                     "annotations", is_link ? json_pack("{sb}", "link", true) : NULL);
+json_t *attestation_subject(const char *path, Digest digest, uint64_t size, bool is_link) {
+    return json_pack("{so s{ss} s{sI so*}}", "name", json_path(path), "digest", "sha256", digest.digits,
+                     "annotations", "size", (json_int_t)size, "link", is_link ? json_true() : NULL);
 }
 
-static int add_subjects(int at, const char *folder, json_t *subjects);
+typedef struct Survey {
+    json_t *subjects;
+    const json_t *expected; /* if not NULL, only what could be one of these is read */
+} Survey;
 
-/* What is neither a file nor a link gets no digest, and so matches nothing. */
-static int add_subject(int at, const char *path, json_t *subjects) {
+static bool is_worth_reading(const Survey *survey, const char *path, const struct stat *status) {
+    AUTO_JSON json_t *name = json_path(path);
+    const json_t *subject = json_object_get(survey->expected, json_string_value(name));
+    return !survey->expected ||
+           (subject && json_get_number(json_object_get(subject, "annotations"), "size") == status->st_size);
+}
+
+static int add_subjects(const Survey *survey, int at, const char *folder, unsigned depth);
+
+/* What is not read gets no digest, and so matches nothing. */
+static int add_subject(const Survey *survey, int at, const char *path, unsigned depth) {
     struct stat status;
     char target[PATH_MAX];
     Digest digest = {""};
     if (fstatat(at, path_name(path), &status, AT_SYMLINK_NOFOLLOW) < 0)
         return fail_errno("cannot look at %s", path);
-    bool is_link = S_ISLNK(status.st_mode), opens = S_ISDIR(status.st_mode) || S_ISREG(status.st_mode);
-    AUTO_CLOSE int fd = opens ? open_beneath(at, path_name(path), O_RDONLY | O_NONBLOCK, 0) : -1;
+    bool is_link = S_ISLNK(status.st_mode), enters = S_ISDIR(status.st_mode) && depth < MAX_DEPTH;
+    bool reads = S_ISREG(status.st_mode) && is_worth_reading(survey, path, &status);
+    AUTO_CLOSE int fd = enters || reads ? open_beneath(at, path_name(path), O_RDONLY | O_NONBLOCK, 0) : -1;
     ssize_t length = is_link ? readlinkat(at, path_name(path), target, sizeof target) : 0;
-    if ((opens && fd < 0) || length < 0 || (S_ISREG(status.st_mode) && digest_of_file(fd, &digest) < 0))
+    if (((enters || reads) && fd < 0) || length < 0 || (reads && digest_of_file(fd, &digest) < 0))
         return fail_errno("cannot read %s", path);
-    if (S_ISDIR(status.st_mode))
-        return add_subjects(fd, path, subjects);
-    json_t *subject =
-        attestation_subject(path, is_link ? digest_of(target, (size_t)length) : digest, is_link);
-    return json_object_set_new(subjects, json_get_text(subject, "name"), subject);
+    if (enters)
+        return add_subjects(survey, fd, path, depth + 1);
+    json_t *subject = attestation_subject(path, is_link ? digest_of(target, (size_t)length) : digest,
+                                          (uint64_t)(is_link ? length : status.st_size), is_link);
+    return json_object_set_new(survey->subjects, json_get_text(subject, "name"), subject);
 }
 
-static int add_subjects(int at, const char *folder, json_t *subjects) {
+static int add_subjects(const Survey *survey, int at, const char *folder, unsigned depth) {
     AUTO_STRINGS Strings names = {0};
     if (list_folder(at, &names) < 0)
         return -1;
     for (size_t i = 0; i < names.count; i++) {
         AUTO_FREE char *path = path_join(folder, names.items[i]);
-        if (!equal(path, ATTESTATION_FILE) && add_subject(at, path, subjects) < 0)
+        if (!equal(path, ATTESTATION_FILE) && add_subject(survey, at, path, depth) < 0)
             return -1;
     }
     return 0;
 }
 
-json_t *attestation_subjects(int folder) {
+json_t *attestation_subjects(int folder, const json_t *expected) {
     AUTO_JSON json_t *subjects = json_object();
-    return add_subjects(folder, "", subjects) < 0 ? NULL : TAKE(subjects);
+    return add_subjects(&(Survey){subjects, expected}, folder, "", 0) < 0 ? NULL : TAKE(subjects);
 }
 
 int attestation_write(int folder, const json_t *subjects, json_t *predicate, int key_fd, mode_t mode) {
@@ -89,21 +104,24 @@ static int note_problem(Verified *verified, const char *path, const char *proble
 }
 
 static int check_subjects(int folder, Verified *verified) {
-    AUTO_JSON json_t *present = attestation_subjects(folder);
+    AUTO_JSON json_t *expected = json_object();
     const char *name;
     size_t index;
     json_t *subject;
-    json_array_foreach (present ? json_object_get(verified->statement, "subject") : NULL, index, subject) {
-        name = json_get_text(subject, "name");
+    json_array_foreach (json_object_get(verified->statement, "subject"), index, subject)
+        json_object_set(expected, json_get_text(subject, "name"), subject);
+    AUTO_JSON json_t *present = attestation_subjects(folder, expected);
+    if (!present)
+        return -1;
+    json_object_foreach (expected, name, subject)
         if (!json_equal(subject, json_object_get(present, name)))
             note_problem(verified, name,
                          json_object_get(present, name) ? "it is not the file that was signed"
                                                         : "it was signed, but is missing");
-        json_object_del(present, name);
-    }
     json_object_foreach (present, name, subject)
-        note_problem(verified, name, "it was not signed");
-    return present ? 0 : -1;
+        if (!json_object_get(expected, name))
+            note_problem(verified, name, "it was not signed");
+    return 0;
 }
 
 static void check_log(int folder, const char *name, Verified *verified) {

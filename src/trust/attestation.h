@@ -7,9 +7,10 @@
 
 #define ATTESTATION_FILE "attestation.json"
 
-/* For each file and link beneath `folder`, by its path: its digest and whether it is a link, as a subject. */
-json_t *attestation_subjects(int folder);
-json_t *attestation_subject(const char *path, Digest digest, bool is_link);
+/* For each file and link beneath `folder`, by its path: its digest and whether it is a link, as a subject.
+ * With `expected`, which has the same form, a file that cannot be one of those is not read. */
+json_t *attestation_subjects(int folder, const json_t *expected);
+json_t *attestation_subject(const char *path, Digest digest, uint64_t size, bool is_link);
 /* `key` is its descriptor. The secret is in memory only meanwhile. */
 int attestation_write(int folder, const json_t *subjects, json_t *predicate, int key, mode_t mode);
 

@@ -1,7 +1,6 @@
 #include "trust/envelope.h"
 
 #include "base/error.h"
-#include "base/json.h"
 #include "base/text.h"
 
 #define PAYLOAD_TYPE "application/vnd.in-toto+json"
@@ -30,7 +29,16 @@ void envelope_seal(const SigningKey *key, const Buffer *statement, Buffer *envel
     put_envelope(envelope, statement, &key->public, signature);
 }
 
-static bool decode(const char *text, Buffer *into) {
+/* Nobody's JSON is parsed before its signature holds. The envelope has one form, which is compared at the
+ * end. */
+static char *field_of(const Buffer *envelope, const char *key) {
+    AUTO_FREE char *opening = string_format("\"%s\":\"", key);
+    const char *found = strstr(buffer_text(envelope), opening), *start = found ? found + strlen(opening) : "";
+    return string_from(start, strcspn(start, "\""));
+}
+
+static bool decode(const Buffer *envelope, const char *key, Buffer *into) {
+    AUTO_FREE char *text = field_of(envelope, key);
     size_t length = 0;
     bool valid = sodium_base642bin(buffer_extend(into, strlen(text)), strlen(text), text, strlen(text), NULL,
                                    &length, NULL, sodium_base64_VARIANT_ORIGINAL) == 0;
@@ -42,20 +50,16 @@ int envelope_open(const Keyring *keyring, const Buffer *envelope, Buffer *statem
     AUTO_BUFFER Buffer signature = {0};
     AUTO_BUFFER Buffer message = {0};
     AUTO_BUFFER Buffer again = {0};
-    AUTO_JSON json_t *parsed =
-        json_loadb(buffer_text(envelope), envelope->length, JSON_REJECT_DUPLICATES, NULL);
-    const json_t *first = json_array_get(json_object_get(parsed, "signatures"), 0);
+    AUTO_FREE char *id = field_of(envelope, "keyid");
     const PublicKey *key = NULL;
-    if (!decode(json_get_text(parsed, "payload"), statement) ||
-        !decode(json_get_text(first, "sig"), &signature) || signature.length != crypto_sign_BYTES)
-        return fail("it is not a DSSE envelope with an Ed25519 signature");
+    if (!decode(envelope, "payload", statement) || !decode(envelope, "sig", &signature) ||
+        signature.length != crypto_sign_BYTES)
+        return fail("it is not a signed envelope as Cordon writes them");
     for (size_t i = 0; i < keyring->count; i++)
-        key = equal(public_key_id(&keyring->keys[i]).digits, json_get_text(first, "keyid"))
-                  ? &keyring->keys[i]
-                  : key;
+        key = equal(public_key_id(&keyring->keys[i]).digits, id) ? &keyring->keys[i] : key;
     if (!key)
         return fail("it names a key that is not trusted here (%.16s); give the maker's public key with --key",
-                    json_get_text(first, "keyid"));
+                    id);
     put_signed_form(&message, statement);
     if (crypto_sign_verify_detached(signature.data, message.data, message.length, key->bytes) != 0)
         return fail("its signature does not match its statement");

@@ -11,18 +11,13 @@
 #include "workspace/jobs.h"
 
 #define STAGED_OLD "old-%zu"
-#define JOURNAL "journal"
+/* In a stage from the first rename on. */
+#define MOVING "moving"
 
 typedef struct Staging {
     int checkout, stage;
     const Ledger *ledger;
 } Staging;
-
-/* Whether a file may be run is left out: git's core.fileMode may say that this filesystem does not know. */
-static bool is_same(const FileState *first, const FileState *second) {
-    return (first->mode & S_IFMT) == (second->mode & S_IFMT) &&
-           equal(first->digest.digits, second->digest.digits);
-}
 
 static bool is_staged(const Staging *staging, const char *name) {
     struct stat status;
@@ -42,20 +37,36 @@ static int open_parent(int checkout, const char *path, bool make) {
     return folder < 0 ? fail_errno("cannot reach %s", path) : take_fd(&folder);
 }
 
-/* As git does, it leaves no folder that the move has emptied. */
 static int move_out(const Staging *staging, const char *path, const char *name) {
-    AUTO_FREE char *above = string_copy(path);
     AUTO_CLOSE int parent = open_parent(staging->checkout, path, false);
-    if (parent < 0 || renameat(parent, path_name(path), staging->stage, name) < 0)
-        return parent < 0 ? -1 : fail_errno("cannot replace %s", path);
-    const LedgerEntry *entry = ledger_find(staging->ledger, path);
-    for (char *slash; !(entry->before.mode && entry->after.mode) && (slash = strrchr(above, '/'));) {
-        *slash = 0;
-        AUTO_CLOSE int outer = open_parent(staging->checkout, above, false);
-        if (unlinkat(outer, path_name(above), AT_REMOVEDIR) < 0)
-            break;
+    return parent < 0 ? -1
+           : renameat(parent, path_name(path), staging->stage, name) < 0
+               ? fail_errno("cannot replace %s", path)
+               : 0;
+}
+
+/* As git does, it leaves no folder that it has emptied. */
+static void prune(const Staging *staging) {
+    for (size_t i = 0; i < staging->ledger->count; i++) {
+        AUTO_FREE char *above = string_copy(staging->ledger->entries[i].path);
+        for (char *slash; (slash = strrchr(above, '/'));) {
+            *slash = 0;
+            AUTO_CLOSE int outer = open_parent(staging->checkout, above, false);
+            if (outer >= 0 && unlinkat(outer, path_name(above), AT_REMOVEDIR) < 0 && errno != ENOENT)
+                break;
+        }
     }
-    return 0;
+}
+
+/* Folders with no file in them are nothing to git. */
+static void remove_empty(int at, const char *name) {
+    AUTO_STRINGS Strings names = {0};
+    AUTO_CLOSE int folder = open_beneath(at, name, O_RDONLY | O_DIRECTORY, 0);
+    if (folder < 0 || list_folder(folder, &names) < 0)
+        return;
+    for (size_t i = 0; i < names.count; i++)
+        remove_empty(folder, names.items[i]);
+    unlinkat(at, name, AT_REMOVEDIR);
 }
 
 static int move_in(const Staging *staging, const char *name, const char *path) {
@@ -63,8 +74,8 @@ static int move_in(const Staging *staging, const char *name, const char *path) {
     struct stat status;
     if (parent < 0)
         return -1;
-    /* An empty folder is nothing to git. Not all filesystems have RENAME_NOREPLACE. */
-    unlinkat(parent, path_name(path), AT_REMOVEDIR);
+    remove_empty(parent, path_name(path));
+    /* Not all filesystems have RENAME_NOREPLACE. */
     if (fstatat(parent, path_name(path), &status, AT_SYMLINK_NOFOLLOW) == 0)
         return fail("cannot write %s: something else is there", path);
     return renameat(staging->stage, name, parent, path_name(path)) < 0 ? fail_errno("cannot write %s", path)
@@ -91,8 +102,8 @@ static int undo_all(const Staging *staging) {
             AUTO_FREE char *name = string_format(new ? STAGED_NEW : STAGED_OLD, i);
             FileState now;
             if (new && entry->after.mode && !is_staged(staging, name) &&
-                file_state_at(staging->checkout, entry->path, &now) == 0 && is_same(&now, &entry->after) &&
-                move_out(staging, entry->path, name) < 0)
+                file_state_at(staging->checkout, entry->path, &now) == 0 &&
+                is_same_state(&now, &entry->after) && move_out(staging, entry->path, name) < 0)
                 return -1;
             if (!new &&is_staged(staging, name) && move_in(staging, name, entry->path) < 0)
                 return -1;
@@ -100,63 +111,37 @@ static int undo_all(const Staging *staging) {
     return 0;
 }
 
-static int clear_stage(int checkout, int stage) {
-    return unlinkat(stage, JOURNAL, 0) < 0 && errno != ENOENT
-               ? fail_errno("cannot remove " APPLY_STAGE "/" JOURNAL)
-               : remove_tree(checkout, APPLY_STAGE);
+/* Without its journal, the stage is no longer undone. */
+static int conclude(const Staging *staging, int journals, const char *name) {
+    prune(staging);
+    return unlinkat(journals, name, 0) < 0 ? fail_errno("cannot remove the journal")
+                                           : remove_tree(staging->checkout, name);
 }
 
-/* Puts back what an earlier try has left. */
-static int recover(int checkout) {
+/* Returns 1 if the checkout has a stage of that name, else 0. */
+static int undo(int checkout, int journals, const char *name) {
     AUTO_BUFFER Buffer bytes = {0};
     AUTO_LEDGER Ledger ledger = {0};
-    AUTO_CLOSE int stage = open_beneath(checkout, APPLY_STAGE, O_RDONLY | O_DIRECTORY, 0);
+    AUTO_CLOSE int stage = open_beneath(checkout, name, O_RDONLY | O_DIRECTORY, 0);
     if (stage < 0)
         return errno == ENOENT ? 0 : -1;
-    int result = read_file_beneath(stage, JOURNAL, &bytes, GIB) < 0 && errno != ENOENT ? -1 : 0;
+    const Staging staging = {checkout, stage, &ledger};
+    int result = read_file(journals, name, &bytes, GIB);
     Reader reader = reader_of(&bytes);
-    if (result < 0 || get_ledger(&reader, &ledger) < 0 || undo_all(&(Staging){checkout, stage, &ledger}) < 0)
+    if (result < 0 || get_ledger(&reader, &ledger) < 0 ||
+        (is_staged(&staging, MOVING) && undo_all(&staging) < 0))
         return fail_context(
-            "an apply that broke off cannot be undone, and your files from before it are in " APPLY_STAGE);
-    if (ledger.count)
-        notify("an apply that broke off was undone");
-    return clear_stage(checkout, stage);
+            "an apply that broke off cannot be undone, and your files from before it are in %s", name);
+    return conclude(&staging, journals, name) < 0 ? -1 : 1;
 }
 
-/* The first folder on the way that is a link or a file, and that the patch does not remove. */
-static char *find_obstacle(int checkout, const Ledger *ledger, const char *path) {
-    struct stat status;
-    for (const char *slash = path; (slash = strchr(slash, '/')); slash++) {
-        AUTO_FREE char *above = string_from(path, (size_t)(slash - path));
-        const LedgerEntry *entry = ledger_find(ledger, above);
-        if (entry && entry->after.mode)
-            return TAKE(above);
-        if (fstatat(checkout, above, &status, AT_SYMLINK_NOFOLLOW) < 0 || (entry && entry->before.mode))
-            break;
-        if (!S_ISDIR(status.st_mode))
-            return TAKE(above);
-    }
-    return NULL;
-}
-
-static void find_conflicts(int checkout, const Ledger *ledger, Strings *conflicts) {
-    for (size_t i = 0; i < ledger->count; i++) {
-        const LedgerEntry *entry = &ledger->entries[i];
-        AUTO_FREE char *obstacle = entry->after.mode ? find_obstacle(checkout, ledger, entry->path) : NULL;
-        AUTO_FREE char *beyond =
-            obstacle ? string_format("%s is a link or a file, where a folder must be", obstacle) : NULL;
-        FileState now;
-        const char *problem = starts_with(entry->path, APPLY_STAGE)            ? "that name is Cordon's own"
-                              : beyond                                         ? beyond
-                              : file_state_at(checkout, entry->path, &now) < 0 ? failure()
-                              : is_same(&now, &entry->before)                  ? NULL
-                              : is_same(&now, &entry->after) ? "it already is as the patch would make it"
-                              : !now.mode                    ? "it is gone"
-                              : entry->before.mode           ? "it has changed since it went into the sandbox"
-                                                             : "it exists already";
-        if (problem)
-            strings_add_owned(conflicts, string_format("%s: %s", entry->path, problem));
-    }
+static int recover(int checkout, int journals) {
+    AUTO_STRINGS Strings names = {0};
+    int result = list_folder(journals, &names);
+    for (size_t i = 0; result >= 0 && i < names.count; i++)
+        if ((result = undo(checkout, journals, names.items[i])) > 0)
+            notify("an apply that broke off was undone");
+    return result;
 }
 
 /* A file that is replaced keeps who may read and write it. */
@@ -181,7 +166,7 @@ static int check_staged(const Staging *staging) {
         AUTO_FREE char *name = string_format(STAGED_NEW, i);
         AUTO_FREE char *old = string_format(STAGED_OLD, i);
         FileState made;
-        if (file_state_at(staging->stage, name, &made) < 0 || !is_same(&made, &entry->after) ||
+        if (file_state_at(staging->stage, name, &made) < 0 || !is_same_state(&made, &entry->after) ||
             is_staged(staging, old))
             return fail("the patch does not make of %s what its attestation says", entry->path);
         if (keep_permissions(staging, entry, name) < 0)
@@ -197,39 +182,50 @@ static int file_holding(const Buffer *bytes) {
                : take_fd(&fd);
 }
 
-static int stage_and_move(const Staging *staging, const Buffer *patch) {
-    AUTO_BUFFER Buffer journal = {0};
-    for (size_t i = 0; i < staging->ledger->count; i++) {
-        const LedgerEntry *entry = &staging->ledger->entries[i];
-        put_ledger_entry(&journal, entry->path, entry->before, entry->after);
-    }
+static int stage_and_move(const Staging *staging, const Buffer *patch, const Buffer *journal) {
     AUTO_CLOSE int text = file_holding(patch);
-    AUTO_CLOSE int entries = file_holding(&journal);
+    AUTO_CLOSE int entries = file_holding(journal);
     if (text < 0 || entries < 0 ||
         worker_run(WORKSPACE_WORKER, WORKSPACE_STAGE, NULL,
                    FDS(staging->checkout, staging->stage, text, entries), NULL) < 0 ||
-        check_staged(staging) < 0 ||
-        replace_file_durably(staging->stage, JOURNAL, journal.data, journal.length, 0600) < 0)
+        check_staged(staging) < 0)
         return -1;
-    return move_all(staging);
+    AUTO_CLOSE int mark = open_beneath(staging->stage, MOVING, O_WRONLY | O_CREAT | O_EXCL, 0600);
+    return mark < 0 ? -1 : move_all(staging);
 }
 
-int apply_patch(int checkout, const Buffer *patch, const Ledger *ledger, Strings *conflicts) {
+static int apply_through(int checkout, int journals, const char *name, const Buffer *patch,
+                         const Ledger *ledger) {
+    AUTO_BUFFER Buffer journal = {0};
+    for (size_t i = 0; i < ledger->count; i++)
+        put_ledger_entry(&journal, ledger->entries[i].path, ledger->entries[i].before,
+                         ledger->entries[i].after);
+    AUTO_CLOSE int stage = replace_file_durably(journals, name, journal.data, journal.length, 0600) < 0
+                               ? -1
+                               : make_folder(checkout, name, 0700);
+    const Staging staging = {checkout, stage, ledger};
+    if (stage >= 0 && stage_and_move(&staging, patch, &journal) == 0)
+        return conclude(&staging, journals, name);
+    AUTO_FREE char *reason = string_copy(failure());
+    if (undo(checkout, journals, name) < 0)
+        return fail_context("%s", reason);
+    unlinkat(journals, name, 0);
+    return fail("%s; nothing was changed", reason);
+}
+
+int apply_patch(int checkout, int journals, const Buffer *patch, const Ledger *ledger, Strings *conflicts) {
     sigset_t all, before;
-    if (lock_fd(checkout, LOCK_EX) < 0 || recover(checkout) < 0)
+    uint64_t unique;
+    if (random_bytes(&unique, sizeof unique) < 0 || lock_fd(checkout, LOCK_EX) < 0 ||
+        recover(checkout, journals) < 0)
         return -1;
     find_conflicts(checkout, ledger, conflicts);
     if (conflicts->count || !ledger->count)
         return 0;
+    AUTO_FREE char *name = string_format(".cordon-apply-%016llx", (unsigned long long)unique);
     sigfillset(&all);
     sigprocmask(SIG_BLOCK, &all, &before);
-    AUTO_CLOSE int stage = make_folder(checkout, APPLY_STAGE, 0700);
-    int result = stage < 0 || stage_and_move(&(Staging){checkout, stage, ledger}, patch) < 0
-                     ? -1
-                     : clear_stage(checkout, stage);
-    AUTO_FREE char *reason = string_copy(failure());
-    if (result < 0 && recover(checkout) == 0)
-        fail("%s; nothing was changed", reason);
+    int result = apply_through(checkout, journals, name, patch, ledger);
     sigprocmask(SIG_SETMASK, &before, NULL);
     return result;
 }

@@ -1,8 +1,10 @@
 /* Files that run code without anybody's starting them. */
+#include <sys/stat.h>
+
 #include "workspace/apply.h"
 #include "workspace/glob.h"
 
-const char *runs_by_itself(const char *path) {
+static const char *reason_for(const char *path) {
     static const struct {
         const char *reason, *patterns;
     } kinds[] = {
@@ -33,4 +35,16 @@ const char *runs_by_itself(const char *path) {
         }
     }
     return NULL;
+}
+
+/* A link may stand for a whole folder of them. */
+const char *runs_by_itself(const LedgerEntry *entry) {
+    static const char *const endings[] = {"", "/config.json", "/workflows/any"};
+    const char *reason = NULL;
+    for (size_t i = 0;
+         entry->after.mode && !reason && i < (S_ISLNK(entry->after.mode) ? COUNT_OF(endings) : 1); i++) {
+        AUTO_FREE char *path = string_format("%s%s", entry->path, endings[i]);
+        reason = reason_for(path);
+    }
+    return reason;
 }

@@ -20,6 +20,11 @@ FileState file_state(uint32_t mode, const Buffer *content) {
     return mode ? (FileState){mode, digest_of(buffer_text(content), content->length)} : (FileState){0};
 }
 
+bool is_same_state(const FileState *first, const FileState *second) {
+    return (first->mode & S_IFMT) == (second->mode & S_IFMT) &&
+           equal(first->digest.digits, second->digest.digits);
+}
+
 int file_state_at(int folder, const char *path, FileState *state) {
     struct stat status;
     char target[PATH_MAX];

@@ -24,6 +24,8 @@ typedef struct Ledger {
 void ledger_free(Ledger *ledger);
 
 FileState file_state(uint32_t mode, const Buffer *content);
+/* Whether a file may be run is left out: git's core.fileMode may say that this filesystem does not know. */
+bool is_same_state(const FileState *first, const FileState *second);
 /* As git would see it. A folder, and what is beyond a link or a file, is no such file. Anything else fails.
  */
 int file_state_at(int folder, const char *path, FileState *state);

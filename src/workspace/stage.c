@@ -12,6 +12,19 @@
 
 enum { FD_CHECKOUT, FD_STAGE, FD_PATCH, FD_LEDGER };
 
+enum { SEEN_BEFORE = 1, SEEN_AFTER = 2 };
+
+#define DISAGREE "the patch does not do to %s what its attestation says"
+
+/* It was the patch that was scanned, so the ledger may hold nothing more. */
+static int check_seen(const Ledger *ledger, const uint8_t *seen) {
+    for (size_t i = 0; i < ledger->count; i++)
+        if (seen[i] != ((ledger->entries[i].before.mode ? SEEN_BEFORE : 0) |
+                        (ledger->entries[i].after.mode ? SEEN_AFTER : 0)))
+            return fail(DISAGREE, ledger->entries[i].path);
+    return 0;
+}
+
 static int read_version(int checkout, const LedgerEntry *entry, Buffer *content) {
     char target[PATH_MAX];
     if (!S_ISLNK(entry->before.mode))
@@ -21,15 +34,20 @@ static int read_version(int checkout, const LedgerEntry *entry, Buffer *content)
     return length < 0 ? fail_errno("cannot read %s", entry->path) : 0;
 }
 
-static int stage_part(int checkout, int stage, const Ledger *ledger, const FilePatch *part) {
+static int stage_part(int checkout, int stage, const Ledger *ledger, const FilePatch *part, uint8_t *seen) {
     AUTO_BUFFER Buffer old = {0};
     AUTO_BUFFER Buffer new = {0};
     const LedgerEntry *from = part->old_path ? ledger_find(ledger, part->old_path) : NULL;
     const LedgerEntry *to = part->new_path ? ledger_find(ledger, part->new_path) : NULL;
     if ((part->old_path && !from) || (part->new_path && !to))
         return fail("the patch changes a file that its attestation does not list");
+    if (from)
+        seen[from - ledger->entries] |= SEEN_BEFORE;
     if (!to)
         return 0;
+    seen[to - ledger->entries] |= SEEN_AFTER;
+    if (part->copies || to->after.mode != (part->new_mode || !from ? part->new_mode : from->before.mode))
+        return fail(DISAGREE, to->path);
     if ((from && read_version(checkout, from, &old) < 0) || patch_apply(part, &old, false, &new) < 0)
         return fail_context("%s", to->path);
     AUTO_FREE char *name = string_format(STAGED_NEW, (size_t)(to - ledger->entries));
@@ -55,8 +73,9 @@ int job_stage(Message *request, Buffer *reply) {
     Reader text = reader_of(&patch), entries = reader_of(&bytes);
     if (get_ledger(&entries, &ledger) < 0 || git_libgit2_init() < 0)
         return fail_context("cannot start");
+    AUTO_FREE uint8_t *seen = allocate(ledger.count + 1);
     while ((result = patch_next(&text, &part)) > 0)
-        if (stage_part(checkout, stage, &ledger, &part) < 0)
+        if (stage_part(checkout, stage, &ledger, &part, seen) < 0)
             return -1;
-    return result;
+    return result < 0 ? -1 : check_seen(&ledger, seen);
 }

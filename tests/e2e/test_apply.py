@@ -1,6 +1,7 @@
 """`cordon apply` changes the checkout only as was signed, and all at once or not at all."""
 
 import base64
+import hashlib
 import json
 import os
 import shutil
@@ -22,6 +23,7 @@ FILES = {
     "run.sh": "true\n",
     "sub/kept.txt": "kept\n",
 }
+EMPTY, KEPT = (hashlib.sha256(content).hexdigest() for content in (b"", b"kept\n"))
 WORK = r"""set -e
 echo new >edit.txt; echo new >private.txt; rm -r gone; mv moves.txt sub/; chmod +x run.sh; echo x >>data.bin
 ln -sf edit.txt becomes-link; rm becomes-folder; mkdir becomes-folder; echo b >becomes-folder/b
@@ -43,10 +45,14 @@ def project(made, tmp_path):
 
 
 def refusal(cordon, bundle, project, status=1, **options):
-    before = read_tree(project, skip=())
+    before, names = read_tree(project, skip=()), sorted(os.listdir(project))
     said = cordon("apply", bundle, "--workspace", project, status=status, **options).stderr
-    assert read_tree(project, skip=()) == before and not (project / ".cordon-apply").exists()
+    assert read_tree(project, skip=()) == before and sorted(os.listdir(project)) == names
     return said
+
+
+def at_rename(number, fault):
+    return ["strace", "-o", "/dev/null", "-e", f"inject=renameat:{fault}:when={number}"]
 
 
 def test_it_does_what_git_would(cordon, made, project, tmp_path):
@@ -83,18 +89,38 @@ def test_it_never_writes_through_a_link(cordon, made, project, tmp_path):
 
 
 def test_a_failure_at_the_last_file_changes_nothing(cordon, made, project):
-    write_tree(project, {"zz-last/mine": "mine"})
-    said = refusal(cordon, made / "bundle", project, status=125)
-    assert "cannot write zz-last: something else is there; nothing was changed" in said
+    failing = Cordon(cordon.state, project, wrapper=at_rename(23, "error=ENOSPC"))
+    said = refusal(failing, made / "bundle", project, status=125)
+    assert "cannot write zz-last: No space left on device; nothing was changed" in said
 
 
-@pytest.mark.parametrize("renames", [1, 6, 14, 22])
+def test_what_the_checkout_has_gained_is_not_overrun(cordon, project, tmp_path):
+    script = "mkdir x; echo >x/config; rm -r gone; echo >gone; mv sub/kept.txt sub/a; mkdir c; echo >c/a; ln -s c .vscode"
+    cordon("run", "--workspace", project, "--out", "bundle", "--", "sh", "-c", script)
+    write_tree(project, {"x/HEAD": "", "gone/mine": ""})
+    said = refusal(cordon, tmp_path / "bundle", project)
+    assert "gone: a folder with other files" in said and "x/config: git on the host would take" in said
+    (project / "x/HEAD").unlink()
+    (project / "gone/mine").unlink()
+    (project / "sub").chmod(0o700)
+    assert "read .vscode now" in cordon("apply", "bundle", "--workspace", project).stderr
+    assert (project / "sub").stat().st_mode & 0o777 == 0o700
+
+
+def test_a_stage_that_came_with_the_checkout_is_left_alone(cordon, made, project):
+    Cordon(cordon.state, project, wrapper=at_rename(6, "signal=KILL"))("apply", made / "bundle", status=-9)
+    (stage,) = project.glob(".cordon-apply-*")
+    (cordon.state / "journals" / stage.name).rename(stage / "journal")
+    refusal(cordon, made / "bundle", project)
+
+
+@pytest.mark.parametrize("renames", [2, 6, 14, 22])
 def test_a_killed_apply_is_undone_by_the_next(cordon, made, project, tmp_path, renames):
     other = shutil.copytree(project, tmp_path / "other")
     git(other, "apply", made / "bundle/changes.patch")
-    killer = ["strace", "-o", "/dev/null", "-e", f"inject=renameat:signal=KILL:when={renames}"]
+    killer = at_rename(renames, "signal=KILL")
     Cordon(cordon.state, project, wrapper=killer)("apply", made / "bundle", status=-9)
-    assert (project / ".cordon-apply").exists()
+    assert any(project.glob(".cordon-apply-*"))
     cordon("apply", made / "bundle", cwd=project)
     assert read_tree(project) == read_tree(other)
 
@@ -136,6 +162,11 @@ def test_it_refuses_blocked_and_quarantined_work(cordon, project, bundle, script
     [
         ({"path": "sub/.GIT/hooks/pre-commit"}, "is not a path that a patch may change"),
         ({"path": "../outside"}, "is not a path that a patch may change"),
+        ({"after": {"mode": "100755", "sha256": EMPTY}}, "does not do to zz-last what"),
+        (
+            {"path": "sub/kept.txt", "before": {"mode": "100644", "sha256": KEPT}, "after": None},
+            "do to sub/kept",
+        ),
         ({"path": "another"}, "that its attestation does not list"),
         (
             {"after": {"mode": "100644", "sha256": "0" * 64}},
@@ -147,7 +178,8 @@ def test_a_signature_does_not_make_a_statement_safe(cordon, made, project, tmp_p
     copy = shutil.copytree(made / "bundle", tmp_path / "copy")
     envelope = json.loads((copy / "attestation.json").read_text())
     statement = json.loads(base64.b64decode(envelope["payload"]))
-    statement["predicate"]["files"][-1] |= change
+    files = statement["predicate"]["files"]
+    files[-1:] = [files[-1], change] if "before" in change else [files[-1] | change]
     payload, kind = json.dumps(statement).encode(), envelope["payloadType"].encode()
     key = load_pem_private_key((cordon.state / "keys/host.key").read_bytes(), None)
     signature = key.sign(b"DSSEv1 %d %s %d %s" % (len(kind), kind, len(payload), payload))

@@ -183,12 +183,22 @@ def test_files_that_are_swapped_missing_or_added_fail_it(imageless, made, copy):
     assert problems(imageless, made, copy) == ["attestation.json: it is missing"]
 
 
+def test_what_was_not_signed_is_not_read(imageless, made, copy):
+    copy.joinpath(*"d" * 300).mkdir(parents=True)
+    for name in ("extra", "changes.patch"):
+        with (copy / name).open("a") as file:
+            file.truncate(2**40)
+    assert len(problems(imageless, made, copy)) == 3
+
+
 def test_only_keys_from_outside_the_bundle_count(imageless, made, copy, tmp_path):
     (tmp_path / "other.pem").write_bytes(imageless("key", "show").stdout)
     assert "not trusted here" in imageless("verify", "--key", "other.pem", copy, status=1).stderr
     imageless("verify", "--key", "other.pem", "--key", made / "key.pem", copy)
     shutil.copy(made / "key.pem", copy)
-    imageless.refuses("verify", "--key", copy / "key.pem", copy, saying="is inside the bundle")
+    (copy / "link.pem").symlink_to(made / "key.pem")
+    for name in ("key.pem", "link.pem"):
+        imageless.refuses("verify", "--key", copy / name, copy, saying="is inside the bundle")
     imageless.refuses("verify", "--key", copy / "result.json", made / "first", saying="holds no public key")
 
 
@@ -237,3 +247,5 @@ def test_no_process_but_the_supervisor_has_the_key(cordon):
 
     workers = children(supervisor)
     assert has_key(supervisor) and len(workers) >= 4 and not any(map(has_key, workers))
+    for source in (cordon.state, cordon.state / "keys/host.key"):
+        cordon.refuses("cp", source, f"{sandbox.id}:/tmp", saying="signing keys")

@@ -65,12 +65,12 @@ int attest_bundle(const Supervisor *supervisor, const json_t *result, const Buff
                   mode_t mode) {
     AUTO_JSON json_t *files =
         json_is_object(json_object_get(result, "patch")) ? list_files(supervisor) : json_null();
-    AUTO_JSON json_t *subjects = files ? attestation_subjects(supervisor->bundle) : NULL;
+    AUTO_JSON json_t *subjects = files ? attestation_subjects(supervisor->bundle, NULL) : NULL;
     if (!subjects)
         return -1;
     AUTO_JSON json_t *predicate = predicate_of(supervisor, result, files);
-    json_object_set_new(
-        subjects, RESULT_FILE,
-        attestation_subject(RESULT_FILE, digest_of(result_text->data, result_text->length), false));
+    json_object_set_new(subjects, RESULT_FILE,
+                        attestation_subject(RESULT_FILE, digest_of(result_text->data, result_text->length),
+                                            result_text->length, false));
     return attestation_write(supervisor->bundle, subjects, predicate, supervisor->key, mode);
 }
