@@ -11,6 +11,8 @@ example: |
 
 aliases:
   - {names: exec.Command, when: {0: [sh, bash, "*/sh", "*/bash"]}, unless: {1: <any>}, becomes: exec.Shell}
+  - {names: exec.Command, when: {0: [sh, bash, "*/sh", "*/bash"], 1: "-c"}, unless: {2: <any>}, becomes: exec.Shell}
+  - {names: exec.Shell.StdinPipe, becomes: exec.ShellInput}
 
 sources:
   - names: >
@@ -21,11 +23,16 @@ sources:
       echo.Context.{QueryParam,QueryParams,QueryString,Param,FormValue,FormParams,FormFile,MultipartForm,Cookie}
       fiber.Ctx.{Query,Queries,Params,FormValue,FormFile,Body,Get,Cookies} mux.Vars chi.URLParam httprouter.Params.ByName
       beego.Controller.GetString web.Controller.GetString websocket.Conn.ReadMessage
-      net.{Listen,Listener}.Accept
+      net.{Listen,Listener}.Accept {beego,web}.Controller.{GetStrings,Input,GetFile,Ctx.Input,Ctx.Request}
+      fasthttp.RequestCtx.{QueryArgs,PostArgs,FormValue,FormFile,PostBody,Path,UserValue,Request}
+      events.{APIGatewayProxyRequest,APIGatewayV2HTTPRequest}.{Body,Headers,Path,PathParameters,QueryStringParameters}
+      iris.Context.{URLParam,Params,FormValue,PostValue,GetHeader,GetCookie} restful.Request.{PathParameter,QueryParameter,HeaderParameter}
+      fiber.Ctx.{Path,OriginalURL,AllParams,GetReqHeaders,MultipartForm} echo.Context.{Cookies,ParamValues} chi.URLParamFromCtx
     bad: ["db.Query(r.URL.Query().Get(\"a\"))", "package a\nfunc f(c *gin.Context) { os.Open(c.Param(\"a\")) }\n"]
     good: [db.Query(r.Method)]
   - names: >
-      gin.Context.{Bind,BindJSON,BindQuery,ShouldBind,ShouldBindJSON,ShouldBindQuery,ShouldBindUri} echo.Context.Bind
+      gin.Context.{Bind,BindJSON,BindQuery,ShouldBind,ShouldBindJSON,ShouldBindQuery,ShouldBindUri}
+      gin.Context.{BindUri,BindXML,BindHeader,BindWith,ShouldBindXML,ShouldBindHeader,ShouldBindWith,ShouldBindBodyWith} echo.Context.Bind
       fiber.Ctx.{BodyParser,QueryParser} net.Conn.Read
     into: 0
     bad: ["package a\nfunc f(c *gin.Context) { var in Input; c.BindJSON(&in); os.Open(in.Name) }\n"]
@@ -34,7 +41,7 @@ sources:
     kind: input
     bad: ["db.Query(\"select \" + os.Args[1])"]
     good: ["os.Open(os.Args[1])"]
-  - names: fmt.{Scan,Scanln}
+  - names: fmt.{Scan,Scanln} flag.StringVar
     kind: input
     into: 0
     bad: ["var name string; fmt.Scan(&name); db.Query(name)"]
@@ -64,7 +71,7 @@ sinks:
     unless: {receiver: ["*.Prepare*", "*Stmt*"]}
     bad: ["db.ExecContext(ctx, \"delete from a where b = \" + data)"]
     good: ["db.ExecContext(ctx, \"delete from a where b = $1\", data)"]
-  - names: "{gorm.,?db}*.{Where,Or,Not,Having,Joins,Select,Table} squirrel.*.{Where,Having,OrderBy}"
+  - names: "{gorm.,?db}*.{Where,Or,Not,Having,Joins,Select,Table} squirrel.*.{Where,Having,OrderBy,GroupBy,From,Join,Columns,Suffix} gorm.*.{Pluck,Distinct} {xorm,bun,pg,dbr}.*.{Where,And,Or,Having,SQL,OrderBy,OrderExpr,NewRaw}"
     rule: sql-injection
     argument: 0
     when: {0: [<text>, string, "*.Context.*", "http.Request.*", "fiber.Ctx.*"]}
@@ -94,7 +101,7 @@ sinks:
     argument: 1+
     bad: ["exec.CommandContext(ctx, \"bash\", \"-c\", data)"]
     good: ["exec.CommandContext(ctx, \"git\", \"log\", data)"]
-  - names: syscall.{Exec,ForkExec} os.StartProcess exec.Cmd.{Path,Args}=
+  - names: syscall.{Exec,ForkExec} os.StartProcess exec.Cmd.{Path,Args}= exec.{Command,CommandContext}.Path=
     rule: command-injection
     kind: arguments
     argument: [0, 1]
@@ -106,7 +113,15 @@ sinks:
     bad: ["session, _ := client.NewSession(); session.Run(\"ls \" + data)"]
     good: ["session, _ := client.NewSession(); session.Run(\"ls\")"]
 
-  - names: "otto.{New,Otto}.{Run,Eval} goja.{New,Runtime}.RunString lua.{NewState,LState}.DoString interp.{New,Interpreter}.Eval"
+  - names: goja.{New,Runtime}.RunScript goja.Compile
+    rule: code-injection
+    argument: 1
+    bad: ["goja.New().RunScript(\"a\", data)"]
+    good: ["goja.New().RunScript(data, \"1\")"]
+  - names: >
+      otto.{New,Otto}.{Run,Eval} otto.Run goja.{New,Runtime}.RunString {lua,gopher}.{NewState,LState}.{DoString,LoadString,DoFile}
+      interp.{New,Interpreter}.Eval
+      expr.{Eval,Compile} govaluate.NewEvaluableExpression v8go.{NewContext,Context}.RunScript tengo.NewScript pongo2.FromString plugin.Open
     rule: code-injection
     argument: 0
     bad: ["goja.New().RunString(data)"]
@@ -126,7 +141,8 @@ sinks:
     good: ["json.NewDecoder(r.Body).Decode(&value)"]
 
   - names: >
-      os.{Open,OpenFile,Create,ReadFile,WriteFile,Remove,RemoveAll,Mkdir,MkdirAll,ReadDir,Chmod} ioutil.{ReadFile,WriteFile,ReadDir}
+      os.{Open,OpenFile,Create,ReadFile,WriteFile,Remove,RemoveAll,Mkdir,MkdirAll,ReadDir,Chmod,Chown,Stat,Lstat,Truncate,Rename}
+      filepath.{Walk,WalkDir,Glob} template.{ParseFiles,New.ParseFiles} ioutil.{ReadFile,WriteFile,ReadDir}
       {gin,echo}.Context.{File,FileAttachment,Attachment} fiber.Ctx.{SendFile,Download}
     rule: path-traversal
     argument: 0
@@ -197,6 +213,17 @@ sinks:
     when: {0: ["strings.*", "bytes.*", "http.*"]}
     bad: ["c := exec.Command(\"sh\"); c.Stdin = strings.NewReader(data)"]
     good: ["c := exec.Command(\"sh\"); c.Stdin = os.Stdin"]
+  - names: exec.Shell.Args= exec.ShellInput.Write
+    rule: command-injection
+    argument: 0
+    bad: ['c := exec.Command("sh", "-c"); c.Args = append(c.Args, data)']
+    good: ['c := exec.Command("ls"); c.Args = append(c.Args, data)']
+  - names: io.WriteString fmt.{Fprint,Fprintln,Fprintf}
+    rule: command-injection
+    argument: 1+
+    when: {0: exec.ShellInput}
+    bad: ['in, _ := exec.Command("sh").StdinPipe(); io.WriteString(in, data)']
+    good: ['in, _ := exec.Command("wc").StdinPipe(); io.WriteString(in, data)']
 
 mentions:
   - names: jwt.{UnsafeAllowNoneSignatureType,SigningMethodNone}
@@ -207,10 +234,25 @@ mentions:
 sanitisers:
   - names: >
       len cap int int64 uint strconv.{Atoi,ParseInt,ParseUint,ParseFloat,ParseBool} uuid.{Parse,MustParse} net.ParseIP netip.ParseAddr
-      strconv.{Itoa,FormatInt} time.Parse hex.EncodeToString {sha256,sha1,md5}.Sum* *.Context
+      strconv.{Itoa,FormatInt} time.Parse {sha256,sha1,md5}.Sum* *.Context
       type.{int,int32,int64,uint,uint32,uint64,float64,bool,time.Time,uuid.UUID,context.Context,http.ResponseWriter}
     bad: [db.Query("select " + strings.TrimSpace(data))]
     good: ["n, _ := strconv.Atoi(data); db.Query(fmt.Sprintf(\"select %v\", n))"]
+  # Its texts are checked where they are given to the builder, and its values become placeholders.
+  - names: squirrel.*.ToSql
+    rules: sql-injection
+    bad: ['q, _, _ := squirrel.Select("a").Where("b = " + data).ToSql(); db.Query(q)']
+    good: ['q, values, _ := squirrel.Select("a").Where(squirrel.Eq{"b": data}).ToSql(); db.Query(q, values...)']
+  # This can be undone.
+  - names: hex.EncodeToString
+    rules: [sql-injection, command-injection, code-injection, path-traversal]
+    bad: ["b, _ := hex.DecodeString(hex.EncodeToString([]byte(data))); db.Query(string(b))"]
+    good: ["db.Query(hex.EncodeToString([]byte(data)))"]
+  - names: "strings.{Replace,ReplaceAll}"
+    rules: command-injection
+    when: {1: "'", 2: ["'*''", "'\"'\"'"]}
+    bad: ['exec.Command("sh", "-c", strings.ReplaceAll(data, ";", ""))']
+    good: ["exec.Command(\"sh\", \"-c\", \"ls '\" + strings.ReplaceAll(data, \"'\", `'\"'\"'`) + \"'\")"]
   - names: shellescape.Quote shellquote.Join url.QueryEscape
     rules: command-injection
     bad: ["exec.Command(\"sh\", \"-c\", strconv.Quote(data))"]
@@ -238,9 +280,16 @@ sanitisers:
 checks:
   - names: "*.{MatchString,Match}"
     when: {receiver: ["^*$", "?*"]}
-    unless: {receiver: <open>}
+    unless: {receiver: [<open>, "*/*"]}
     bad: ["if regexp.MustCompile(`[a-z]`).MatchString(data) { db.Query(data) }"]
     good: ["if regexp.MustCompile(`^[a-z]+$`).MatchString(data) { db.Query(data) }"]
+  # A pattern that lets a slash through says nothing of a path.
+  - names: "*.{MatchString,Match}"
+    rules: [sql-injection, command-injection, code-injection]
+    when: {receiver: "^*/*$"}
+    unless: {receiver: <open>}
+    bad: ["if regexp.MustCompile(`^[a-z./]+$`).MatchString(data) { os.Open(data) }"]
+    good: ["if regexp.MustCompile(`^[a-z./]+$`).MatchString(data) { db.Query(data) }"]
   - names: regexp.MatchString
     argument: 1
     when: {0: "^*$"}
@@ -297,7 +346,7 @@ checks:
     good: ['if !strings.ContainsAny(data, ";&|$`<>()\n") { exec.Command("sh", "-c", "ls " + data) }']
 
 models:
-  - {kind: keep, names: "string regexp.MustCompile template.Must"}
+  - {kind: keep, names: "string regexp.MustCompile template.Must sqlx.{In,Named} {sqlx.,?db,?tx}*.Rebind"}
   - {kind: keep, argument: receiver, names: "*.{String,Bytes}", unless: {0: <any>}}
   - {kind: keep, argument: 1, names: filepath.Rel}
   - {kind: normalise, names: "{filepath,path}.{Join,Clean,Abs,EvalSymlinks}"}
@@ -306,10 +355,22 @@ models:
   - {kind: printf, argument: 1, into: 0, names: fmt.Fprintf}
   - {kind: join, argument: 0, names: strings.Join}
   - {kind: append, argument: 0, names: append}
-  - {kind: append, names: "*.{WriteString,Write}"}
+  - {kind: append, names: "*.{WriteString,Write,WriteRune,WriteByte}"}
+  - {kind: mix, into: 0, names: "io.WriteString fmt.{Fprint,Fprintln}", when: {0: ["bytes.*", strings.Builder]}}
+  - {kind: clear, names: "strings.Builder.Reset bytes.{Buffer,NewBufferString}.Reset"}
+  - {kind: slice, names: "*.slice"}
+  - {kind: split, argument: 0, names: "strings.{Split,Fields}"}
+  - {kind: fold, argument: 0, names: "len strings.{Contains,HasPrefix,HasSuffix,Index,ToUpper,ToLower}"}
+  - {kind: decode, names: "url.{QueryUnescape,PathUnescape} hex.DecodeString"}
+  - {kind: put, names: "url.Values.Set http.Header.Set sync.Map.Store"}
+  - {kind: get, names: "url.Values.Get http.Header.Get sync.Map.Load"}
+  - {kind: remove, argument: 0, names: delete}
+  - {kind: mix, into: 0, names: "template.*.{Execute,ExecuteTemplate}", when: {0: ["bytes.*", "strings.Builder"]}}
+  - {kind: mix, into: 2, names: fmt.Sscanf}
+  - {kind: mix, into: 1, names: fmt.Sscan}
   - {kind: mix, into: 0, names: "*.{Decode,Read}"}
-  - {kind: mix, into: 1, names: "*.Unmarshal io.ReadFull"}
+  - {kind: mix, into: 1, names: "*.Unmarshal io.ReadFull render.{DecodeJSON,Decode,Bind}"}
   - {kind: mix, into: 0, names: "io.Copy copy"}
-  - {kind: absorb, names: "bytes.*.ReadFrom sync.Map.Store"}
+  - {kind: absorb, names: "bytes.*.ReadFrom {url.Values,http.Header}.Add sync.Map.LoadOrStore *.{PushBack,PushFront}"}
   - {kind: error, names: "errors.New fmt.Errorf"}
   - {kind: stop, names: "panic os.Exit log.{Fatal,Fatalf,Fatalln}"}

@@ -13,13 +13,20 @@ aliases:
     becomes: "?request"
   - {names: "builtins.eval", becomes: eval}
   - {names: "builtins.exec", becomes: exec}
+  - {names: functools.partial, when: {0: "subprocess.*", shell: "true"}, becomes: os.system}
+  - {names: ruamel.yaml.YAML, when: {typ: unsafe}, becomes: ruamel.Unsafe}
+  - names: subprocess.Popen
+    when: {0: [sh, bash, zsh, "*/sh", "*/bash"]}
+    unless: {0: ["-c", "*.sh"]}
+    becomes: subprocess.Shell
 
 sources:
   - names: >
       ?request.{args, form, values, json, get_json, data, get_data, files, cookies, headers, stream, query_string, url, path,
       full_path, base_url, view_args, referrer, user_agent, authorization, environ, host, GET, POST, FILES, COOKIES, META, body,
       path_info, get_full_path, read, query_params, path_params, query, params, forms, match_info, post, text, rel_url, matchdict,
-      json_body, media, get_media, get_param, arguments, query_arguments, body_arguments, uri, get_cookie, get_header}
+      json_body, media, get_media, get_param, arguments, query_arguments, body_arguments, uri, get_cookie, get_header,
+      content_type, mimetype, raw_path, query_dict, build_absolute_uri, get_host, get_full_path_info, multipart, url_root, host_url}
     bad: ['os.system(flask.request.get_json()["a"])', "def view(request):\n    os.system(request.GET.get('a'))\n"]
     good: [os.system(flask.request.method), "def view(request):\n    open(request.user.home)\n"]
   - names: >
@@ -30,7 +37,7 @@ sources:
     good: ["class A:\n    def load(self):\n        open(self.path)\n"]
   # The parameters of routes, of Django's views and of tools that a model calls.
   - names: >
-      @*.{route,get,post,put,patch,delete,api_route,websocket,expose,tool} @{route,get,post} 
+      @*.{route,get,post,put,patch,delete,api_route,websocket,expose,tool} @{route,get,post} @*{socketio,sio}*.on
       @{,fastapi.}{Query,Body,Form,Header,Cookie} @fastapi.{Path,File} function(request).* method(request).{get,post,put,patch,delete}
       @*{RequestHandler,BaseHandler,Resource,MethodView}.*.override
     bad: ["@app.get('/{name}')\ndef read(name: str):\n    open(name)\n", "def view(request, name):\n    open(name)\n"]
@@ -40,6 +47,12 @@ sources:
   - names: "?event.{body,queryStringParameters,pathParameters,headers}"
     bad: ["def handle(event, context):\n    open(event['body'])\n"]
     good: ["def handle(event, context):\n    open(event['version'])\n"]
+  - names: "?environ.{QUERY_STRING,PATH_INFO,REQUEST_URI,HTTP_COOKIE,HTTP_REFERER,HTTP_USER_AGENT,wsgi.input}"
+    bad: ["def application(environ, start_response):\n    open(environ['PATH_INFO'])\n"]
+    good: ["def application(environ, start_response):\n    open(environ['DOCUMENT_ROOT'])\n"]
+  - names: wtforms*.{StringField,TextAreaField,HiddenField,PasswordField,SearchField}.data
+    bad: ["class Form:\n    name = wtforms.StringField()\ndef view():\n    open(Form().name.data)\n"]
+    good: ["class Form:\n    age = wtforms.IntegerField()\ndef view():\n    open(Form().age.data)\n"]
   - names: input raw_input sys.{argv,stdin} fileinput.input argparse.ArgumentParser.{parse_args,parse_known_args}
     kind: input
     bad: [eval(input())]
@@ -53,7 +66,7 @@ sources:
 sinks:
   - names: >
       *{?cur,cursor,conn,db,database,session,engine,sql,psycopg,oracle,odbc,pool,.cr}*.{execute, executemany, executescript, execute_sql,
-      exec_driver_sql} ?c.execute
+      exec_driver_sql, copy_expert} ?c.execute
       {sqlalchemy,sqlalchemy.sql,sqlalchemy.sql.expression,sqlmodel,?db,*SQLAlchemy}.{text,literal_column}
       *.objects*.raw django.db.models*.RawSQL pandas.{read_sql,read_sql_query} psycopg*.SQL peewee.SQL
       {asyncpg,?conn,?pool}*.{fetch,fetchrow,fetchval} duckdb*.{sql,query} *spark*.sql
@@ -89,14 +102,33 @@ sinks:
     when: {shell: ["true", "1"]}
     bad: ["subprocess.run('ls ' + data, shell=True)"]
     good: ["subprocess.run('ls', input=data, shell=True)"]
-  - names: subprocess.{run,call,check_call,check_output,Popen} pty.spawn os.{execv,execve,execvp,execvpe,startfile}
+  - names: subprocess.{run,call,check_call,check_output,Popen} pty.spawn os.startfile
     rule: command-injection
     kind: arguments
     argument: [0, args]
     unless: {shell: ["true", "1"]}
     bad: ["subprocess.run(['sh', '-c', 'ls ' + data])", "subprocess.run([data, '-l'])", subprocess.run(data.split())]
     good: ["subprocess.run(['ls', '--', data])", "subprocess.run(['grep', '-c', data])"]
-  - names: asyncio*.create_subprocess_exec os.{execl,execlp}
+  - names: os.{spawnl,spawnle,spawnlp,spawnv,spawnve,spawnvp}
+    rule: command-injection
+    kind: arguments
+    argument: 1+
+    bad: ["os.spawnlp(os.P_WAIT, 'sh', 'sh', '-c', data)"]
+    good: ["os.spawnlp(os.P_WAIT, 'ls', 'ls', data)"]
+  # A shell with no script runs its input.
+  - names: subprocess.{run,check_output}
+    rule: command-injection
+    argument: input
+    when: {0: [sh, bash, zsh, "*/sh", "*/bash"]}
+    unless: {0: ["-c", "*.sh"]}
+    bad: ["subprocess.run(['bash'], input=data)"]
+    good: ["subprocess.run(['bash', '-c', 'wc'], input=data)"]
+  - names: subprocess.Shell.{communicate,stdin.write}
+    rule: command-injection
+    argument: [0, input]
+    bad: ["subprocess.Popen(['sh'], stdin=subprocess.PIPE).communicate(data)"]
+    good: ["subprocess.Popen(['wc'], stdin=subprocess.PIPE).communicate(data)"]
+  - names: asyncio*.create_subprocess_exec os.{execl,execle,execlp,execv,execve,execvp,execvpe,posix_spawn,posix_spawnp}
     rule: command-injection
     kind: arguments
     argument: 0+
@@ -106,14 +138,24 @@ sinks:
   - names: >
       eval exec execfile flask*.render_template_string render_template_string {jinja2,mako.template,django.template}.Template
       jinja2.Environment.from_string code.Interactive*.{runsource,push} {pandas,numexpr}.{eval,evaluate} timeit.timeit
+      *.jinja_env.from_string tornado.template.Template bottle.SimpleTemplate django.template.Engine.from_string
+      sympy*.{sympify,parse_expr} runpy.{run_path,run_module} builtins.execfile
     rule: code-injection
     argument: [0, source]
     bad: [eval(data), flask.render_template_string("<p>" + data)]
     good: [ast.literal_eval(data), "flask.render_template_string('{{ a }}', a=data)"]
 
+  # Programs load their own plug-ins by name.
+  - names: importlib.import_module __import__
+    rule: code-injection
+    argument: 0
+    unless: {0: [<trusted>, <text>]}
+    bad: [importlib.import_module(data)]
+    good: ["def load(name):\n    importlib.import_module(name)\n"]
+
   - names: >
       {pickle,cPickle,_pickle,dill,cloudpickle,marshal}.{load,loads,Unpickler} jsonpickle.{decode,loads} shelve.open
-      {pandas.read_pickle,joblib.load} yaml.{unsafe_load,unsafe_load_all,full_load,full_load_all}
+      {pandas.read_pickle,joblib.load,ruamel.Unsafe.load} yaml.{unsafe_load,unsafe_load_all,full_load,full_load_all}
     rule: insecure-deserialization
     argument: [0, data, stream]
     bad: [pickle.loads(base64.b64decode(data))]
@@ -146,10 +188,18 @@ sinks:
   - names: >
       open {io,codecs,gzip,bz2,lzma,tarfile,aiofiles,os}.open os.{remove,unlink,rmdir,removedirs,mkdir,makedirs,listdir,scandir,walk,chmod,chown}
       os.path.{exists,isfile,isdir,getsize} shutil.rmtree flask.send_file send_file *responses.FileResponse aiohttp.web.FileResponse zipfile.ZipFile
+      os.{stat,lstat,truncate,chdir} glob.{glob,iglob} io.FileIO linecache.{getline,getlines}
     rule: path-traversal
     argument: [0, file, path, filename, path_or_file]
     bad: ["open(os.path.join('/srv', data))", flask.send_file("/srv/" + data)]
     good: ["open('/srv/a', 'w').write(data)", "flask.send_from_directory('/srv', data)"]
+  # These take a file's contents too, so only a text counts.
+  - names: pandas.read_{csv,excel,json,parquet} PIL.Image.open cv2.imread sqlite3.connect
+    rule: path-traversal
+    argument: 0
+    when: {0: <text>}
+    bad: ["pandas.read_csv('/srv/' + data)"]
+    good: ["pandas.read_csv(flask.request.files['f'])"]
   - names: shutil.{copy,copy2,copyfile,copytree,move} os.{rename,replace,link,symlink}
     rule: path-traversal
     argument: [0, 1]
@@ -160,7 +210,7 @@ sinks:
     argument: 0
     bad: ["f = flask.request.files['f']; f.save('/srv/' + f.filename)"]
     good: ["f = flask.request.files['f']; f.save('/srv/' + secure_filename(f.filename))"]
-  - names: "*.{read_text,read_bytes,write_text,write_bytes,unlink,rmdir,iterdir,mkdir,touch} pathlib.*.{open,exists,is_file,rename}"
+  - names: "*.{read_text,read_bytes,write_text,write_bytes,unlink,rmdir,iterdir,mkdir,touch} pathlib.*.{open,exists,is_file,is_dir,stat,glob,rglob,rename}"
     rule: path-traversal
     argument: receiver
     bad: [(pathlib.Path("/srv") / data).read_text()]
@@ -171,6 +221,11 @@ sinks:
     argument: [1, key]
     bad: ["jwt.encode({}, 'secret')", "jwt.decode(data, os.getenv('KEY', 'dev'), algorithms=['HS256'])"]
     good: ["jwt.encode({}, os.environ['KEY'])", "jwt.encode({}, '<your key>')"]
+  - names: authlib.jose.jwt.{encode,decode}
+    rule: jwt-hardcoded-secret
+    argument: [-1, key]
+    bad: ["authlib.jose.jwt.encode(header, claims, 'secret')"]
+    good: ["authlib.jose.jwt.encode(header, claims, key)"]
   - names: "*.{JWT_SECRET_KEY,JWT_SECRET}="
     rule: jwt-hardcoded-secret
     argument: 0
@@ -228,20 +283,34 @@ sinks:
     good: [context.set_verify(SSL.VERIFY_PEER)]
 
 mentions:
-  - names: ssl._create_unverified_context
+  - names: ssl.{_create_unverified_context,_create_stdlib_context}
     rule: tls-unverified
     bad: [ssl._create_default_https_context = ssl._create_unverified_context]
     good: [ssl.create_default_context()]
 
 sanitisers:
   - names: >
-      int float bool len abs round hash id ord type isinstance uuid.UUID decimal.Decimal ipaddress.{ip_address,ip_network,IPv4Address}
-      datetime.* hashlib.* *.{hexdigest,hex,isoformat,strftime,pk,__class__} generate_password_hash
+      int float bool len abs round hash id type isinstance uuid.UUID decimal.Decimal ipaddress.{ip_address,ip_network,IPv4Address}
+      datetime.* hashlib.* *.{hexdigest,isoformat,strftime,pk,__class__} generate_password_hash
       type.{int,float,bool,typing.Literal,Literal,uuid.UUID,datetime.date,datetime.datetime} type.*.{Request,HttpRequest,Response,Session}
       @*{Depends,Security} @*{mock,pytest}.* function(request).test*
       handler.{request,response,db,session,user,current_user} ?request.{method,user,session,app,state}
     bad: [os.system(str(data))]
     good: [os.system("sleep " + str(int(data))), open(hashlib.sha256(data).hexdigest())]
+  # These can be undone.
+  - names: "ord *.hex binascii.hexlify"
+    rules: [sql-injection, command-injection, code-injection, path-traversal]
+    bad: [os.system(bytes.fromhex(data.encode().hex())), "os.system(''.join(chr(ord(c)) for c in data))"]
+    good: [os.system("ls " + data.encode().hex())]
+  - names: repr
+    rules: code-injection
+    bad: [os.system(repr(data))]
+    good: ["eval(f'len({data!r})')"]
+  - names: "*.replace"
+    rules: path-traversal
+    when: {0: ["/", os.sep, os.path.sep], 1: ["", "_", "-"]}
+    bad: ["open('/srv/' + data.replace('../', ''))"]
+    good: ["open('/srv/' + data.replace('/', '_'))"]
   - names: "?request.*.get"
     when: {type: [int, float]}
     bad: ["os.system(flask.request.args.get('n', type=str))"]
@@ -328,6 +397,36 @@ checks:
     unless: {0: "*/*"}
     bad: ["if not re.search('[a-z]', data): os.system(data)"]
     good: ["if not re.search('[^a-z]', data): os.system(data)"]
+  - names: re.search
+    kind: "false"
+    argument: 1
+    rules: command-injection
+    when: {0: ["[*;*|*$*`*", "[*;*|*`*$*", "[*|*;*$*`*"]}
+    bad: ["if not re.search('[;&]', data): os.system('ls ' + data)"]
+    good: ["if not re.search(r'[;&|`$<>()\\n]', data): os.system('ls ' + data)"]
+  # A quoted text with no quote inside is one literal.
+  - names: str.inside.contains
+    kind: "false"
+    argument: receiver
+    rules: code-injection
+    when: {0: ["'", '"'], receiver: <quoted>}
+    bad: ["if \"'\" not in data[1:-1]: eval(data)"]
+    good: ["if data.startswith(\"'\") and data.endswith(\"'\") and \"'\" not in data[1:-1]: eval(data)"]
+  - names: "*.startswith"
+    argument: receiver
+    rules: <quoted>
+    when: {0: ["'", '"']}
+    bad: ["if data.startswith(\"'\"): eval(data)"]
+    good: ["if data.startswith('\"') and '\"' not in data[1:-1]: eval(data)"]
+  - names: isinstance
+    when: {1: [int, float]}
+    unless: {1: [str, bytes, list, dict]}
+    bad: ["if isinstance(data, (int, str)): os.system(data)"]
+    good: ["if isinstance(data, int): os.system(f'sleep {data}')"]
+  - names: os.path.basename
+    rules: path-traversal
+    bad: ["if os.path.basename(data) != data: open(data)"]
+    good: ["if os.path.basename(data) == data: open(data)"]
   - names: int float uuid.UUID ipaddress.{ip_address,ip_network,IPv4Address} socket.inet_aton
     kind: throws
     bad: ["str(data); os.system(data)"]
@@ -349,15 +448,25 @@ models:
   - {kind: keep, names: "str bytes re.compile textwrap.dedent copy.{copy,deepcopy} iter"}
   - {kind: keep, argument: receiver, names: "*.{encode,copy,getvalue}", unless: {receiver: ["*jwt", codecs, base64]}}
   - {kind: keep, argument: [1, default], names: "os.getenv os.environ.get *.{config,getenv} typing.cast"}
+  - {kind: keep, argument: receiver, names: "argparse.ArgumentParser.parse_args"}
+  - {kind: keep, names: functools.partial, unless: {1: <any>}}
+  - {kind: list, names: "queue.{Queue,SimpleQueue}", unless: {0: <any>, maxsize: <any>}}
+  - {kind: append, names: "queue.{Queue,SimpleQueue}.{put,put_nowait}"}
+  - {kind: remove, names: "queue.{Queue,SimpleQueue}.{get,get_nowait}", unless: {0: <any>, timeout: <any>, block: <any>}}
+  - {kind: put, argument: 0, names: setattr}
+  - {kind: absorb, argument: 0, names: "heapq.heappush bisect.insort"}
+  - {kind: mix, into: file, names: print, when: {file: [io.StringIO, <text>]}}
+  - {kind: mix, into: 1, names: "{json,pickle,yaml}.dump", when: {1: ["io.*", <text>]}}
+  - {kind: split, argument: 0, names: shlex.split}
   - {kind: normalise, names: "os.path.{realpath,abspath,normpath} *.resolve"}
   - {kind: path, names: "os.path.join pathlib.{Path,PurePath}"}
   - {kind: concat, names: io.StringIO}
   - {kind: format, argument: receiver, names: "*.format"}
   - {kind: join, argument: 0, names: "*.join"}
   - {kind: list, argument: 0, names: "list tuple set sorted reversed collections.deque"}
-  - {kind: record, names: "dict configparser.{ConfigParser,RawConfigParser} types.SimpleNamespace"}
+  - {kind: record, names: "dict configparser.{ConfigParser,RawConfigParser} types.SimpleNamespace collections.namedtuple"}
   - {kind: append, names: "*.{append,add,write}"}
-  - {kind: absorb, names: "*.{put,put_nowait,reverse,sort,remove,read_string,read_dict}"}
+  - {kind: absorb, names: "*.{put,put_nowait,reverse,sort,remove,read_string,read_dict,writelines,extendleft}"}
   - {kind: extend, names: "*.{extend,update}"}
   - {kind: insert, names: "*.{insert,appendleft}"}
   - {kind: entries, names: "*.{items,keys,values}"}
@@ -367,7 +476,7 @@ models:
   - {kind: split, names: "*.split"}
   - {kind: fold, names: "*.{upper,lower,startswith,endswith,find,index}"}
   - {kind: fold, argument: 0, names: len}
-  - {kind: decode, names: "urllib.parse.{unquote,unquote_plus}"}
+  - {kind: decode, names: "urllib.parse.{unquote,unquote_plus} chr {bytes,bytearray}.fromhex binascii.unhexlify"}
   - {kind: each, argument: 1, names: map}
   - {kind: filter, argument: 1, names: filter}
   - {kind: call, argument: 0, names: "asyncio.to_thread *.{submit,add_task,run_in_threadpool}"}

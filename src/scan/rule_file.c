@@ -115,7 +115,7 @@ static const ScanRule *find_rule(const ScanRules *rules, const char *id) {
 
 static int add_rule(RuleFile *file, json_t *item) {
     ScanRules *rules = file->rules;
-    ScanRule *rule = ARENA_NEW(&rules->arena, ScanRule, .bit = UINT64_C(1) << rules->rules.count % 64);
+    ScanRule *rule = ARENA_NEW(&rules->arena, ScanRule, .bit = UINT64_C(1) << rules->rules.count);
     json_t *severities = json_object_get(item, "severity"), *level;
     const char *cause;
     uint64_t cwe = 0;
@@ -127,9 +127,10 @@ static int add_rule(RuleFile *file, json_t *item) {
     if (json_object_get(item, "cwe") &&
         (parse_count(json_get_text(item, "cwe"), &cwe) < 0 || cwe > UINT16_MAX))
         return fail("cwe must be a number");
-    if (find_rule(rules, rule->id) || rules->rules.count == 64)
-        return fail(rules->rules.count == 64 ? "%s is past the limit of 64 rules" : "%s is defined twice",
-                    rule->id);
+    if (rules->rules.count == MAX_RULES)
+        return fail("%s is past the limit of %d rules", rule->id, MAX_RULES);
+    if (find_rule(rules, rule->id))
+        return fail("%s is defined twice", rule->id);
     json_object_foreach (severities, cause, level) {
         int index = choose("cause", cause, "request input whole built value literal use");
         if (index < 0 || choose("severity", json_get_text(severities, cause), "critical high medium low") < 0)
@@ -175,9 +176,10 @@ static int read_rule_names(RuleFile *file, json_t *item, RuleEntry *entry) {
         return -1;
     entry->rules = ids.count ? 0 : ALL_RULES;
     FOR_EACH (const char, id, &ids) {
-        if (!(entry->rule = find_rule(file->rules, id)))
+        bool is_step = entry->role == ROLE_CHECK && equal(id, "<quoted>");
+        if (!is_step && !(entry->rule = find_rule(file->rules, id)))
             return -1;
-        entry->rules |= entry->rule->bit;
+        entry->rules |= is_step ? STARTS_QUOTED : entry->rule->bit;
     }
     if (one && ids.count == 1 && !entry->arguments.count && !entry->rule->severities[CAUSE_USE])
         return fail("argument is missing");

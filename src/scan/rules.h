@@ -18,6 +18,9 @@ typedef enum Cause {
 
 typedef uint64_t RuleSet;
 #define ALL_RULES UINT64_MAX
+/* No rule's: a check has shown that the text starts with a quote, which a later one may build on. */
+#define STARTS_QUOTED (UINT64_C(1) << 63)
+#define MAX_RULES 63
 
 typedef struct ScanRule {
     const char *id, *title, *fix, *sink; /* the last in words, such as "an SQL query" */

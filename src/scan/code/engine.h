@@ -266,6 +266,7 @@ const Value *call_function(Function *function, Call *call);
 /* All that a call's object and arguments carry. */
 const Taint *call_taints(const Call *call);
 
+
 /* substitute.c. `bound` has one for each parameter, and gets the objects that the call changes. */
 const Value *apply_summary(Function *function, Argument *bound, const Node *at);
 
@@ -284,6 +285,15 @@ const Value *apply_guards(const Call *call, const Value *result, bool resolved);
 
 /* models.c. NULL if no model knows the call. */
 const Value *apply_model(const Call *call);
+
+/* containers.c */
+const Value *all_arguments(const Call *call, unsigned first);
+const Taint *sourced_taints(const Call *call);
+const Value *append_to(const Value *container, const Value *item);
+const Value *extend_with(const Value *container, const Call *call, unsigned first);
+/* As for apply_model. */
+const Value *change_container(const RuleEntry *model, const Call *call);
+const Value *read_container(const RuleEntry *model, const Call *call);
 
 /* sinks.c. Returns whether data went into a sink. */
 bool check_sinks(const Call *call);

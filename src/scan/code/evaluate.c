@@ -13,11 +13,18 @@ static bool is_constant(const Value *value) {
     return value->exact && value->text && value->kind != VALUE_LIST;
 }
 
+static bool is_own_text(const Value *value) {
+    return value->kind == VALUE_TEXT && !value->all && value->literal.node;
+}
+
 const Value *compare(const Value *left, const Value *right) {
     if (is_constant(left) && is_constant(right) &&
         (left->kind == right->kind || is_null(left) || is_null(right)))
         return value_of_truth(left->kind == right->kind && equal(left->text, right->text));
     const Value *constant = is_constant(right) ? right : left, *other = constant == right ? left : right;
+    /* Being equal to one of several texts of the program's own. */
+    if (!is_constant(constant) && (is_own_text(left) || is_own_text(right)))
+        return VALUE(.if_true = facts_about(is_own_text(left) ? right : left, ALL_RULES));
     /* "commonpath([base, path]) == base" is a check, whatever the base. */
     if (!is_constant(constant) || (constant->kind == VALUE_TEXT && other->if_true))
         return VALUE(.if_true = left->if_true ? left->if_true : right->if_true);
@@ -220,6 +227,30 @@ static const Value *read_member(const Node *node) {
     return !result ? member : result->name ? result : value_named(result, member->name);
 }
 
+/* Going through a Python dictionary gives its keys. */
+static const Value *read_element(const Value *container) {
+    if (language() == LANGUAGE_PYTHON && container->kind == VALUE_RECORD && !container->class &&
+        container->count)
+        return value_tainted(taints_stepped(container->own, RELATION_MEMBER, "*"));
+    return value_element(container);
+}
+
+static bool is_counting(const Node *assignment) {
+    const Node *target = assignment->child, *source = node_child(assignment, 1);
+    return target->kind == NODE_NAME &&
+           (strlen(assignment->text) > 1 ||
+            (source->kind == NODE_BINARY && equal(source->child->text, target->text)));
+}
+
+/* A loop is run only twice, so a number that it counts up is not known. */
+static const Value *assign_or_count(const Node *node) {
+    const Value *value = run_assignment(node);
+    if (!engine.frame->loops || value->kind != VALUE_NUMBER || !is_counting(node))
+        return value;
+    assign(node->child, &unknown_value, node->flags, NULL);
+    return &unknown_value;
+}
+
 static size_t stack_used(void) {
     return (size_t)(engine.stack - (const char *)__builtin_frame_address(0));
 }
@@ -253,7 +284,7 @@ static const Value *dispatch(const Node *node) {
         value = evaluate(first);
         return index_into(value, evaluate(node_child(node, 1)), node);
     case NODE_ELEMENT:
-        return value_element(evaluate(first));
+        return read_element(evaluate(first));
     case NODE_CALL:
         return run_call(node);
     case NODE_SPREAD:
@@ -272,6 +303,7 @@ static const Value *dispatch(const Node *node) {
     case NODE_IMPORT:
         return import_module(node);
     case NODE_ASSIGN:
+        return assign_or_count(node);
     case NODE_OUTER:
         return run_assignment(node);
     case NODE_FUNCTION:

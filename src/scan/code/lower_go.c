@@ -1,4 +1,6 @@
 /* A struct is a class with fields only. Its methods are the package's, under the names "Type.Method". */
+#include <stdio.h>
+
 #include "scan/code/imports.h"
 #include "scan/code/lower.h"
 
@@ -11,6 +13,26 @@ static Node *lower_unary(Lowerer *lowerer, const Syntax *syntax) {
     return equal(sign, "&") || equal(sign, "*") || equal(sign, "<-")
                ? flagged(PART("operand"), *sign == '&' ? FLAG_ADDRESS : 0)
                : MAKE(NODE_UNARY, syntax, sign, PART("operand"));
+}
+
+/* a[b:c] is a.slice(b, c). */
+static Node *lower_slice(Lowerer *lowerer, const Syntax *syntax) {
+    if (!syntax_child(syntax, "start") && !syntax_child(syntax, "end"))
+        return PART("operand");
+    return MAKE(NODE_CALL, syntax, "", MAKE(NODE_MEMBER, syntax, "slice", PART("operand")),
+                syntax_child(syntax, "start") ? PART("start") : LEAF(NODE_NUMBER, syntax, "0"),
+                syntax_child(syntax, "end") ? PART("end") : NULL);
+}
+
+/* a[len(a)-1] is a[-1]. */
+static Node *lower_index(Lowerer *lowerer, const Syntax *syntax) {
+    Node *list = PART("operand"), *index = PART("index");
+    const Node *length = node_child(index, 0);
+    if (list->kind == NODE_NAME && index->kind == NODE_BINARY && equal(index->text, "-") &&
+        length->kind == NODE_CALL && equal(length->child->text, "len") &&
+        equal(node_child(length, 1)->text, list->text))
+        index = MAKE(NODE_UNARY, syntax, "-", length->next);
+    return MAKE(NODE_INDEX, syntax, "", list, index);
 }
 
 /* The items of []Point{{1, 2}} are of a type that they do not name. */
@@ -96,11 +118,35 @@ static Node *lower_names(Lowerer *lowerer, const Syntax *syntax) {
                    FLAG_DECLARES);
 }
 
+/* Only a plain iota is counted. */
+static Node *lower_constants(Lowerer *lowerer, const Syntax *syntax) {
+    Node *constants = lower_all(lowerer, syntax, NULL);
+    bool counts = false;
+    unsigned place = 0;
+    for (Node *each = constants; each; each = each->next) {
+        if (each->kind != NODE_ASSIGN)
+            continue;
+        Node *value = each->child->next;
+        char digits[16];
+        snprintf(digits, sizeof digits, "%u", place++);
+        counts = value->kind ? value->kind == NODE_NAME && equal(value->text, "iota") : counts;
+        if (counts) {
+            value->kind = NODE_NUMBER;
+            value->text = arena_join(lowerer->arena, digits, "", "");
+        }
+    }
+    return MAKE(NODE_BLOCK, syntax, "", constants);
+}
+
 static Node *lower_if(Lowerer *lowerer, const Syntax *syntax) {
     return flagged(
         MAKE(NODE_BLOCK, syntax, "", PART("initializer"),
              MAKE(NODE_IF, syntax, "", PART("condition"), PART("consequence"), PART("alternative"))),
         FLAG_SCOPED);
+}
+
+static bool is_index_name(Lowerer *lowerer, const Node *name) {
+    return strstr(" _ i j idx index ", arena_join(lowerer->arena, " ", name->text, " "));
 }
 
 /* The first of two variables is an index or a key. A key is part of the container, but none of its items. */
@@ -110,13 +156,15 @@ static Node *lower_range(Lowerer *lowerer, const Syntax *syntax, Node *body) {
         Node *key = target->child;
         target = TAKE(key->next);
         target->next = NULL;
-        if (!strstr(" _ i j n idx index ", arena_join(lowerer->arena, " ", key->text, " "))) {
+        if (!is_index_name(lowerer, key)) {
             container = declare(lowerer, syntax, "the range", container);
             body = MAKE(NODE_BLOCK, syntax, "",
                         declare(lowerer, syntax, key->text,
                                 MAKE(NODE_MEMBER, syntax, "(key)", LEAF(NODE_NAME, syntax, "the range"))),
                         body);
         }
+    } else if (is_index_name(lowerer, target)) {
+        container = MAKE(NODE_UNARY, syntax, "range", container);
     }
     return flagged(MAKE(NODE_BLOCK, syntax, "", for_each(lowerer, syntax, target, container, NULL, body)),
                    FLAG_SCOPED);
@@ -207,9 +255,7 @@ static Node *lower_function(Lowerer *lowerer, const Syntax *syntax) {
                             function);
 }
 
-static Node *lower_type(Lowerer *lowerer, const Syntax *syntax) {
-    const char *name = text_of(lowerer, syntax_child(syntax, "name"));
-    const Syntax *type = syntax_child(syntax, "type");
+static Node *lower_class(Lowerer *lowerer, const Syntax *syntax, const char *name, const Syntax *type) {
     Chain bases = {0}, fields = {0};
     if (!syntax_is(type, "struct_type"))
         chain_add(&bases, lower(lowerer, type));
@@ -217,10 +263,18 @@ static Node *lower_type(Lowerer *lowerer, const Syntax *syntax) {
         chain_add(syntax_child(field, "name") ? &fields : &bases, syntax_child(field, "name")
                                                                       ? lower_names(lowerer, field)
                                                                       : lower_part(lowerer, field, "type"));
-    return declare(lowerer, syntax, name,
-                   flagged(MAKE(NODE_CLASS, syntax, name, MAKE(NODE_LIST, syntax, "", bases.first),
-                                MAKE(NODE_BLOCK, syntax, "", fields.first)),
-                           syntax_child(type, "method_elem") ? FLAG_ABSTRACT : 0));
+    return flagged(MAKE(NODE_CLASS, syntax, name, MAKE(NODE_LIST, syntax, "", bases.first),
+                        MAKE(NODE_BLOCK, syntax, "", fields.first)),
+                   syntax_child(type, "method_elem") ? FLAG_ABSTRACT : 0);
+}
+
+static Node *lower_type(Lowerer *lowerer, const Syntax *syntax) {
+    const char *name = text_of(lowerer, syntax_child(syntax, "name"));
+    return declare(lowerer, syntax, name, lower_class(lowerer, syntax, name, syntax_child(syntax, "type")));
+}
+
+static Node *lower_struct(Lowerer *lowerer, const Syntax *syntax) {
+    return lower_class(lowerer, syntax, "struct", syntax);
 }
 
 static Node *lower_import(Lowerer *lowerer, const Syntax *syntax) {
@@ -232,14 +286,14 @@ static Node *lower_import(Lowerer *lowerer, const Syntax *syntax) {
 }
 
 const Row go_rows[] = {
-    {"identifier type_identifier field_identifier package_identifier", NODE_NAME, {"="}},
+    {"identifier type_identifier field_identifier package_identifier iota", NODE_NAME, {"="}},
     {"int_literal float_literal", NODE_NUMBER, {"="}},
     {"true false nil", .lower = lower_word},
     {"interpreted_string_literal raw_string_literal rune_literal", .lower = lower_quoted},
     {"selector_expression", NODE_MEMBER, {"operand", "=field"}},
     {"qualified_type", NODE_MEMBER, {"package", "=name"}},
-    {"index_expression", NODE_INDEX, {"operand", "index"}},
-    {"slice_expression", NODE_MIX, {"operand"}},
+    {"index_expression", .lower = lower_index},
+    {"slice_expression", .lower = lower_slice},
     {"call_expression", .lower = lower_call},
     {"keyed_element", NODE_PAIR, {"0", "1"}},
     {"variadic_argument", NODE_SPREAD, {"0"}},
@@ -259,8 +313,9 @@ const Row go_rows[] = {
     {"send_statement", NODE_ASSIGN, {"channel", "value"}},
     {"short_var_declaration receive_statement", NODE_ASSIGN, {"left", "right"}, FLAG_DECLARES},
     {"var_spec const_spec", .lower = lower_names},
+    {"const_declaration", .lower = lower_constants},
     {"block", NODE_BLOCK, {"*"}, FLAG_SCOPED},
-    {"statement_list var_declaration var_spec_list const_declaration type_declaration import_declaration "
+    {"statement_list var_declaration var_spec_list type_declaration import_declaration "
      "import_spec_list ERROR",
      NODE_BLOCK,
      {"*"}},
@@ -273,8 +328,8 @@ const Row go_rows[] = {
     {"continue_statement", NODE_CONTINUE},
     {"func_literal function_declaration method_declaration", .lower = lower_function},
     {"type_spec type_alias", .lower = lower_type},
+    {"struct_type", .lower = lower_struct},
     {"import_spec", .lower = lower_import},
-    {"package_clause array_type map_type struct_type interface_type function_type channel_type",
-     NODE_NOTHING},
+    {"package_clause array_type map_type interface_type function_type channel_type", NODE_NOTHING},
     {0},
 };

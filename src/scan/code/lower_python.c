@@ -1,5 +1,15 @@
 #include "scan/code/lower.h"
 
+/* {n:d} takes only a number, and {text!r} is repr(text). */
+static Node *lower_field(Lowerer *lowerer, const Syntax *syntax) {
+    const char *format = text_of(lowerer, syntax_child(syntax, "format_specifier"));
+    if (ends_with(format, "d") || ends_with(format, "f"))
+        return MAKE(NODE_UNARY, syntax, "+", PART("expression"));
+    if (equal(text_of(lowerer, syntax_child(syntax, "type_conversion")), "!r"))
+        return MAKE(NODE_CALL, syntax, "", LEAF(NODE_NAME, syntax, "repr"), PART("expression"));
+    return PART("expression");
+}
+
 static Node *lower_string(Lowerer *lowerer, const Syntax *syntax) {
     Chain parts = {0};
     bool raw = strpbrk(text_of(lowerer, syntax->child), "rR");
@@ -7,7 +17,7 @@ static Node *lower_string(Lowerer *lowerer, const Syntax *syntax) {
         if (syntax_is(child, "string_content"))
             chain_add(&parts, text_between(lowerer, child->start, child->end, raw));
         else if (syntax_is(child, "interpolation"))
-            chain_add(&parts, lower_part(lowerer, child, "expression"));
+            chain_add(&parts, lower_field(lowerer, child));
     if (!parts.first)
         return LEAF(NODE_TEXT, syntax, "");
     return syntax_child(syntax, "interpolation") ? MAKE(NODE_CONCAT, syntax, "", parts.first) : parts.first;
@@ -37,14 +47,60 @@ static Node *lower_subscript(Lowerer *lowerer, const Syntax *syntax) {
     if (!syntax_is(slice, "slice"))
         return MAKE(NODE_INDEX, syntax, "", PART("value"), PART("subscript"));
     Chain bounds = {0};
-    Node *bound = NULL;
-    FOR_CHILDREN (child, slice)
-        if (child->named)
-            bound = lower(lowerer, child);
-        else
-            chain_add(&bounds, TAKE(bound) ?: LEAF(NODE_WORD, child, "null"));
-    return MAKE(NODE_CALL, syntax, "", MAKE(NODE_MEMBER, syntax, "slice", PART("value")), bounds.first,
-                bound);
+    uint32_t place = slice->start;
+    /* The syntax has no colons, and only they say which bounds are left out. */
+    FOR_CHILDREN (child, slice) {
+        unsigned colons = 0;
+        for (; place < child->start; place++)
+            colons += lowerer->text[place] == ':';
+        for (unsigned i = bounds.first != NULL; i < colons; i++)
+            chain_add(&bounds, LEAF(NODE_WORD, child, "null"));
+        chain_add(&bounds, lower(lowerer, child));
+        place = child->end;
+    }
+    return MAKE(NODE_CALL, syntax, "", MAKE(NODE_MEMBER, syntax, "slice", PART("value")), bounds.first);
+}
+
+static bool is_among(Lowerer *lowerer, const char *word, const char *words) {
+    return strstr(words, arena_join(lowerer->arena, " ", word, " "));
+}
+
+static bool limits_option(Lowerer *lowerer, const Node *pair) {
+    const Node *value = node_child(pair, 1);
+    const char *type = value->kind == NODE_CALL ? value->child->text : value->text;
+    return equal(pair->child->text, "choices") ||
+           (equal(pair->child->text, "type") &&
+            is_among(lowerer, type, " int float INT FLOAT IntRange Choice "));
+}
+
+/* The name of an option of argparse or Click that can only be a number or one of a list. Else NULL. */
+static const char *limited_option(Lowerer *lowerer, const Node *call) {
+    const char *name = "";
+    bool is_limited = false;
+    if (call->kind != NODE_CALL || !is_among(lowerer, call->child->text, " add_argument option argument "))
+        return NULL;
+    FOR_NODES (argument, call->child->next) {
+        if (argument->kind == NODE_TEXT && (!starts_with(name, "--") || *argument->text != '-'))
+            name = argument->text;
+        if (argument->kind == NODE_PAIR && equal(argument->child->text, "dest"))
+            name = node_child(argument, 1)->text;
+        is_limited |= argument->kind == NODE_PAIR && limits_option(lowerer, argument);
+    }
+    name += strspn(name, "-");
+    char *copy = arena_text(lowerer->arena, name, strlen(name));
+    for (char *dash = copy; (dash = strchr(dash, '-'));)
+        *dash = '_';
+    return is_limited && *copy ? copy : NULL;
+}
+
+/* The parser keeps such an option as a member with no data, and the rules hand that on to what it parses. */
+static Node *note_option(Lowerer *lowerer, const Syntax *syntax, Node *call) {
+    const Node *parser = node_child(call->child, 0);
+    const char *name = equal(call->child->text, "add_argument") ? limited_option(lowerer, call) : NULL;
+    if (!name || parser->kind != NODE_NAME)
+        return call;
+    Node *member = MAKE(NODE_MEMBER, syntax, name, LEAF(NODE_NAME, syntax, parser->text));
+    return MAKE(NODE_BLOCK, syntax, "", MAKE(NODE_ASSIGN, syntax, "", member, NOTHING), call);
 }
 
 static Node *lower_call(Lowerer *lowerer, const Syntax *syntax) {
@@ -56,9 +112,9 @@ static Node *lower_call(Lowerer *lowerer, const Syntax *syntax) {
     if (syntax_is(arguments, "generator_expression") && (equal(name, "all") || equal(name, "any")))
         return MAKE(NODE_UNARY, syntax, name,
                     lower_iteration(lowerer, arguments, lower_part(lowerer, arguments, "body")));
-    return MAKE(NODE_CALL, syntax, "", PART("function"),
-                syntax_is(arguments, "argument_list") ? lower_all(lowerer, arguments, NULL)
-                                                      : lower(lowerer, arguments));
+    Node *given = syntax_is(arguments, "argument_list") ? lower_all(lowerer, arguments, NULL)
+                                                        : lower(lowerer, arguments);
+    return note_option(lowerer, syntax, MAKE(NODE_CALL, syntax, "", PART("function"), given));
 }
 
 static Node *lower_keyword(Lowerer *lowerer, const Syntax *syntax) {
@@ -237,6 +293,44 @@ static Node *lower_parameter(Lowerer *lowerer, const Syntax *syntax) {
                    rest ? FLAG_REST : 0);
 }
 
+/* The pattern of a function's only route, or NULL. */
+static const char *only_route(Lowerer *lowerer, const Node *marks) {
+    const char *found = NULL;
+    FOR_NODES (mark, marks) {
+        const Node *route = node_child(mark, 1);
+        if (mark->kind != NODE_CALL ||
+            !is_among(lowerer, mark->child->text, " route get post put patch delete "))
+            continue;
+        if (found || route->kind != NODE_TEXT || *route->text != '/')
+            return NULL;
+        found = route->text;
+    }
+    return found;
+}
+
+/* A request's path is its route's, up to the first variable. */
+static void fix_paths(Lowerer *lowerer, Node *node, const char *route) {
+    for (Node *child = node->child; child && node->kind != NODE_FUNCTION; child = child->next)
+        fix_paths(lowerer, child, route);
+    if (node->kind != NODE_MEMBER || !equal(node->text, "path") || !equal(node->child->text, "request"))
+        return;
+    size_t length = strcspn(route, "<{:*(");
+    Node *rest = route[length] ? arena_copy(lowerer->arena, node, sizeof *node) : NOTHING;
+    rest->next = NULL;
+    node->kind = NODE_CONCAT;
+    node->child = LEAF(NODE_TEXT, NULL, arena_text(lowerer->arena, route, length));
+    node->child->next = rest;
+}
+
+static Node *with_limited_options(Lowerer *lowerer, const Syntax *syntax, const Node *marks, Node *body) {
+    Chain options = {0};
+    FOR_NODES (mark, marks) {
+        const char *name = limited_option(lowerer, mark);
+        chain_add(&options, name ? declare(lowerer, syntax, name, NOTHING) : NULL);
+    }
+    return options.first ? MAKE(NODE_BLOCK, syntax, "", options.first, body) : body;
+}
+
 static Node *lower_function(Lowerer *lowerer, const Syntax *syntax, Node *marks) {
     Chain parameters = {0};
     bool is_static = false;
@@ -247,6 +341,10 @@ static Node *lower_function(Lowerer *lowerer, const Syntax *syntax, Node *marks)
         is_static |= equal(mark->text, "staticmethod");
     const char *name = text_of(lowerer, syntax_child(syntax, "name"));
     Node *body = *name ? PART("body") : MAKE(NODE_RETURN, syntax, "", PART("body"));
+    const char *route = only_route(lowerer, marks);
+    if (route && (!parameters.first || strpbrk(route, "<{")))
+        fix_paths(lowerer, body, route);
+    body = with_limited_options(lowerer, syntax, marks, body);
     return flagged(MAKE(NODE_FUNCTION, syntax, name, MAKE(NODE_LIST, syntax, "", parameters.first),
                         MAKE(NODE_LIST, syntax, "", marks), body),
                    FLAG_ARROW | (is_static ? FLAG_STATIC : 0));
@@ -270,7 +368,11 @@ static Node *lower_class(Lowerer *lowerer, const Syntax *syntax, const char *nam
         mark->next = marks->child;
         marks->child = mark;
     }
-    return MAKE(NODE_CLASS, syntax, name, MAKE(NODE_LIST, syntax, "", bases), body);
+    bool is_enum = false;
+    FOR_NODES (base, bases)
+        is_enum |= is_among(lowerer, base->text, " Enum StrEnum IntEnum TextChoices ");
+    return flagged(MAKE(NODE_CLASS, syntax, name, MAKE(NODE_LIST, syntax, "", bases), body),
+                   is_enum ? FLAG_ENUM : 0);
 }
 
 static Node *lower_definition(Lowerer *lowerer, const Syntax *whole) {

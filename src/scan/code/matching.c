@@ -116,6 +116,12 @@ static bool value_matches(const Value *value, const char *pattern) {
                 return false;
         return true;
     }
+    if (equal(pattern, "<quoted>")) {
+        FOR_TAINTS (taint, value->all)
+            if (!(taint->clean & STARTS_QUOTED))
+                return false;
+        return true;
+    }
     if (equal(pattern, "<open>"))
         return value->kind == VALUE_TEXT && is_open_pattern(value->text);
     if (equal(pattern, "<text>") || equal(pattern, "<list>"))

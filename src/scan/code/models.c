@@ -1,19 +1,6 @@
 /* What library functions do to texts and containers. The rules say which function does which. */
 #include "scan/code/engine.h"
 
-static const Value *all_arguments(const Call *call, unsigned first) {
-    const Value *list = VALUE(VALUE_LIST, true);
-    for (unsigned i = first; i < call->count; i++)
-        list = value_with_item(list, call->arguments[i].key, call->arguments[i].value);
-    return list;
-}
-
-/* For a function that is a source as well, such as getenv(). */
-static const Taint *sourced(const Call *call) {
-    const Value *key = call->count ? call->arguments[0].value : &unknown_value;
-    return taints_stepped(call->callee_taints, RELATION_RESULT, key->exact && key->text ? key->text : "");
-}
-
 static const Value *join(const Value *list, const Value *separator) {
     const Value *whole = list->count ? list->items[0].value : value_text("");
     for (unsigned i = 1; i < list->count; i++)
@@ -53,129 +40,6 @@ static const Value *format(const RuleEntry *model, const Call *call) {
         arguments = arguments->items[0].value;
     return pattern.value ? value_format(pattern.value, arguments, model->kind == MODEL_PRINTF ? '%' : '{')
                          : NULL;
-}
-
-static const Value *keeping_identity(const Value *value, const Value *original) {
-    Value copy = *value;
-    copy.name = original->name;
-    copy.class = original->class;
-    return value_of(copy);
-}
-
-/* A builder that has only been declared holds nothing yet. */
-static const Value *append(const Value *container, const Value *item) {
-    if (container->kind == VALUE_LIST || container->kind == VALUE_RECORD)
-        return value_with_item(container, NULL, item);
-    return keeping_identity(value_concat(container, item), container);
-}
-
-static const Value *key_of(const Call *call, unsigned count) {
-    const Value *key = call->count ? call->arguments[0].value : &unknown_value;
-    for (unsigned i = 1; i < count; i++)
-        key = value_concat(value_concat(key, value_text("/")), call->arguments[i].value);
-    return key;
-}
-
-static const Value *extend(const Value *container, const Call *call, unsigned first) {
-    for (const Argument *each = call->arguments + first; each < call->arguments + call->count; each++)
-        container = each->key                         ? value_with_item(container, each->key, each->value)
-                    : container->kind == VALUE_RECORD ? value_overlaid(container, each->value)
-                    : container->kind != VALUE_LIST   ? value_with_taints(container, each->value->all)
-                    : each->value->kind == VALUE_LIST
-                        ? operate("+", container, each->value)
-                        : operate("+", container, value_tainted(each->value->all));
-    return container;
-}
-
-/* At the place that the first of two arguments gives in Python, and else at the start. */
-static const Value *insert(const Value *list, const Value *added) {
-    bool has_place = language() == LANGUAGE_PYTHON && added->count == 2;
-    const Value *place = has_place ? added->items[0].value : value_number(0);
-    const Value *start = list->kind == VALUE_LIST && added->exact ? value_slice(list, NULL, place) : NULL;
-    if (!start)
-        return value_with_taints(value_without_item(list, &unknown_value), added->all);
-    return operate("+", operate("+", start, value_slice(added, value_number(has_place), NULL)),
-                   value_slice(list, place, NULL));
-}
-
-static const Value *removed_key(const Value *container, const Call *call) {
-    if (call->count || language() >= LANGUAGE_JAVA || container->kind != VALUE_LIST || !container->exact)
-        return key_of(call, 1);
-    return value_number(equal(call->key, "pop") ? -1 : 0);
-}
-
-/* set(section, option, value) is container[section][option] = value. */
-static const Value *put_in_section(const Value *container, const Call *call) {
-    const char *name = call->arguments[0].value->text;
-    return value_with_item(container, name,
-                           value_with_item(value_item(container, name) ?: VALUE(VALUE_RECORD),
-                                           call->arguments[1].value->text, call->arguments[2].value));
-}
-
-static const Value *change_container(const RuleEntry *model, const Call *call) {
-    Argument target = entry_argument(model, call, "receiver");
-    const Value *container = target.value, *result = NULL;
-    if (!container || container->kind == VALUE_MODULE || container->kind == VALUE_CLASS)
-        return NULL;
-    const Value *added = all_arguments(call, target.node != call->receiver.node);
-    if (model->kind == MODEL_APPEND) {
-        for (unsigned i = 0; i < added->count; i++)
-            container = append(container, added->items[i].value);
-        container = value_with_taints(container, added->own);
-    } else if (model->kind == MODEL_ABSORB) {
-        container = value_with_taints(
-            container->kind == VALUE_LIST ? value_without_item(container, &unknown_value) : container,
-            added->all);
-    } else if (model->kind == MODEL_EXTEND) {
-        container = extend(container, call, target.node != call->receiver.node);
-    } else if (model->kind == MODEL_INSERT) {
-        container = insert(container, added);
-    } else if (model->kind == MODEL_CLEAR &&
-               (container->kind == VALUE_LIST || container->kind == VALUE_RECORD)) {
-        container = keeping_identity(VALUE(container->kind, container->kind == VALUE_LIST), container);
-    } else if (model->kind == MODEL_PUT && call->count == 3 && language() == LANGUAGE_PYTHON &&
-               key_of(call, 2)->exact) {
-        container = put_in_section(container, call);
-    } else if (model->kind == MODEL_PUT && call->count == 2 && equal(call->key, "setdefault") &&
-               key_of(call, 1)->exact && key_of(call, 1)->text) {
-        result = value_merge(index_into(container, key_of(call, 1), call->node), call->arguments[1].value);
-        container = value_with_item(container, key_of(call, 1)->text, result);
-    } else if (model->kind == MODEL_PUT && call->count >= 2) {
-        const Value *key = key_of(call, call->count - 1), *value = call->arguments[call->count - 1].value;
-        if (key->exact && key->text)
-            check_setting(container, key->text, value, call->node);
-        container = key->exact && key->text ? value_with_item(container, key->text, value)
-                                            : value_with_taints(container, added->all);
-    } else if (model->kind == MODEL_REMOVE) {
-        result = index_into(container, removed_key(container, call), call->node);
-        container = value_without_item(container, removed_key(container, call));
-    } else {
-        return NULL;
-    }
-    /* Go's append() leaves its argument as it is, for all that the engine can tell. */
-    if (target.node == call->receiver.node || model->kind != MODEL_APPEND)
-        mutate(target.node, container);
-    return result ? result : container;
-}
-
-static const Value *get(const RuleEntry *model, const Call *call) {
-    const Value *container = entry_argument(model, call, "receiver").value;
-    unsigned first = container != call->receiver.value;
-    if (!container || call->count == 0 || (container->kind == VALUE_MODULE && !first))
-        return NULL;
-    const Value *key = first < call->count ? call->arguments[first].value : &unknown_value;
-    const Value *pair = call->count == 2 && !first ? key_of(call, 2) : key;
-    const Value *found = pair->exact && pair->text ? value_item(container, pair->text) : NULL;
-    const Value *section = pair != key && pair->exact ? value_item(container, key->text) : NULL;
-    if (!found && section && section->kind == VALUE_RECORD)
-        found = value_item(section, call->arguments[1].value->text);
-    if (found)
-        return found;
-    /* The key of get(section, option) is not known to be one, so it may be anything that was put there. */
-    found = value_with_taints(index_into(container, key, call->node), sourced(call));
-    return call->count > first + 1 && !call->arguments[first + 1].value->function
-               ? value_merge(found, call->arguments[first + 1].value)
-               : found;
 }
 
 static const Value *call_with(const Value *callee, Argument *arguments, unsigned count, const Node *at) {
@@ -296,17 +160,34 @@ static const Value *zip(const Call *call) {
     return list_of_any(row);
 }
 
+static bool is_number_of(const Value *value, int64_t wanted) {
+    int64_t number;
+    return value && is_number(value, &number) && number == wanted;
+}
+
+static const Value *slice(const Value *whole, const Value *start, const Value *end) {
+    const Value *part = value_slice(whole, start, end);
+    if (part || language() == LANGUAGE_GO)
+        return part ? part : value_tainted(whole->all);
+    /* What is proved of a text between its quotes holds for the text. */
+    bool is_inside = whole->kind != VALUE_LIST && is_number_of(start, 1) && is_number_of(end, -1);
+    return is_inside && language() == LANGUAGE_PYTHON ? VALUE(.name = "str.inside", .own = whole->all) : NULL;
+}
+
 static const Value *take_apart(const RuleEntry *model, const Call *call) {
-    const Value *whole = entry_argument(model, call, "receiver").value,
-                *first = model->arguments.count ? NULL : call_argument(call, "0").value;
-    if (!whole || call->count > (model->kind == MODEL_SLICE ? 2 : 1))
+    const Value *whole = entry_argument(model, call, "receiver").value;
+    unsigned skipped = whole != call->receiver.value;
+    const Value *first = call_argument(call, skipped ? "1" : "0").value;
+    if (!whole || call->count > skipped + (model->kind == MODEL_SLICE ? 2 : 1))
         return NULL;
     /* What is proved of a text in one case holds for the text. */
     if (!whole->exact && whole->all && (strcasestr(call->key, "upper") || strcasestr(call->key, "lower")))
         return whole;
-    return model->kind == MODEL_SLICE   ? value_slice(whole, first, call_argument(call, "1").value)
-           : model->kind == MODEL_SPLIT ? value_split(whole, first)
-                                        : text_fold(whole, call->key, first);
+    if (model->kind == MODEL_SLICE)
+        return slice(whole, first, call_argument(call, "1").value);
+    if (model->kind == MODEL_FOLD)
+        return text_fold(whole, call->key, first);
+    return first || language() == LANGUAGE_SCRIPT ? value_split(whole, first) : value_words(whole);
 }
 
 static const Value *contains(const Value *whole, const Value *part) {
@@ -322,7 +203,7 @@ static const Value *run_model(const RuleEntry *model, const Call *call) {
     switch ((ModelKind)model->kind) {
     case MODEL_KEEP:
         chosen = entry_argument(model, call, "0").value;
-        return chosen ? value_with_taints(chosen, sourced(call)) : NULL;
+        return chosen ? value_with_taints(chosen, sourced_taints(call)) : NULL;
     case MODEL_NORMALISE:
         chosen = call->count > 1 ? join(all_arguments(call, 0), value_text("/"))
                                  : value_tainted(call_taints(call));
@@ -331,7 +212,7 @@ static const Value *run_model(const RuleEntry *model, const Call *call) {
     case MODEL_CONCAT:
     case MODEL_PATH:
         if (language() == LANGUAGE_SCRIPT && call->receiver.value && call->receiver.value->kind == VALUE_LIST)
-            return extend(call->receiver.value, call, 0);
+            return extend_with(call->receiver.value, call, 0);
         chosen = join(all_arguments(call, 0), value_text(model->kind == MODEL_PATH ? "/" : ""));
         first = model->arguments.count ? entry_argument(model, call, "").value : NULL;
         return value_named(first ? value_concat(first, chosen) : chosen, call->name);
@@ -352,7 +233,7 @@ static const Value *run_model(const RuleEntry *model, const Call *call) {
             chosen = value_with_item(chosen, call->arguments[i].key, call->arguments[i].value);
         return chosen;
     case MODEL_GET:
-        return get(model, call);
+        return read_container(model, call);
     case MODEL_SLICE:
     case MODEL_SPLIT:
     case MODEL_FOLD:
@@ -390,15 +271,27 @@ static const Value *run_model(const RuleEntry *model, const Call *call) {
     }
 }
 
+/* What is written into a Go slice is written into what it was cut from. */
+static Argument written_argument(const Call *call, const char *selector) {
+    Argument target = call_argument(call, selector);
+    if (target.key && target.node)
+        target.node = node_child(target.node, 1);
+    const Node *callee = target.node && target.node->kind == NODE_CALL ? target.node->child : NULL;
+    if (language() != LANGUAGE_GO || !callee || callee->kind != NODE_MEMBER ||
+        !equal(callee->text, "slice") || callee->child->kind != NODE_NAME)
+        return target;
+    return (Argument){NULL, value_without_item(evaluate(callee->child), &unknown_value), callee->child};
+}
+
 const Value *apply_model(const Call *call) {
     Matches matches = match(ROLE_MODEL, call->name, call->spelled);
     for (const Pattern *pattern; (pattern = matches_next(&matches));) {
         const RuleEntry *model = pattern->entry;
         const Value *result = conditions_hold(model, call) ? run_model(model, call) : NULL;
-        Argument target = result && model->into ? call_argument(call, model->into) : (Argument){0};
+        Argument target = result && model->into ? written_argument(call, model->into) : (Argument){0};
         if (target.value)
             mutate(target.node, model->kind == MODEL_MIX ? value_with_taints(target.value, result->all)
-                                                         : append(target.value, result));
+                                                         : append_to(target.value, result));
         if (result)
             return result;
     }

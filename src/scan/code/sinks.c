@@ -243,6 +243,11 @@ static const Value *dangerous_part(const Value *list) {
     bool running = false, is_script = false;
     for (unsigned i = 1; i < list->count; i++) {
         const Value *item = list->items[i].value;
+        /* What follows a script that reads its own arguments is only those. */
+        if (is_script && item->exact && item->text && strchr(item->text, '$'))
+            return value_tainted(taints);
+        /* "sudo sh -c", "env bash -c". */
+        program = !running && item->exact && item->text && is_shell(item->text) ? item : program;
         taints = !running ? taints : taints_union(taints, is_script ? item->all : from_afar(item->all));
         /* Many programs have a -c, but after a shell's comes no other option. */
         running &= program->text || !item->text || *item->text != '-';

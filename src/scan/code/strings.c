@@ -136,6 +136,17 @@ const Value *value_split(const Value *whole, const Value *separator) {
     return whole->all ? value_with_taints(list, taints_stepped(whole->all, RELATION_METHOD, "split")) : NULL;
 }
 
+const Value *value_words(const Value *whole) {
+    if (whole->kind != VALUE_TEXT || *whole->text == ' ' || strstr(whole->text, "  ") ||
+        ends_with(whole->text, " ") || strpbrk(whole->text, "\t\n"))
+        return NULL;
+    /* Data that was joined with nothing may be the whole text, and so its first word. */
+    FOR_TAINTS (taint, whole->all)
+        if (!(taint->flags & TAINT_BUILT))
+            return NULL;
+    return value_split(whole, value_text(" "));
+}
+
 static const Value *in_one_case(const char *text, bool upper) {
     char *copy = arena_text(&engine.arena, text, strlen(text));
     for (char *next = copy; *next; next++)
@@ -153,10 +164,12 @@ const Value *text_fold(const Value *text, const char *method, const Value *argum
     if (!argument)
         return NULL;
     const char *found = strstr(text->text, argument->text);
-    if (starts_with(method, "starts") || starts_with(method, "ends"))
-        return value_word((*method == 's' ? found == text->text : ends_with(text->text, argument->text))
-                              ? "true"
-                              : "false");
+    if (starts_with(method, "starts") || equal(method, "HasPrefix"))
+        return value_word(found == text->text ? "true" : "false");
+    if (starts_with(method, "ends") || equal(method, "HasSuffix"))
+        return value_word(ends_with(text->text, argument->text) ? "true" : "false");
+    if (equal(method, "Contains"))
+        return value_word(found ? "true" : "false");
     return value_number(found ? found - text->text : -1);
 }
 

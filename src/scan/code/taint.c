@@ -89,10 +89,10 @@ const Taint *taints_add(const Taint *taints, Taint taint) {
     if (taint.clean == ALL_RULES)
         return taints;
     FOR_TAINTS (known, taints) {
-        Taint both = known->origin == taint.origin ? blend(known, &taint) : (Taint){0};
-        if (both.origin)
-            return both.clean == known->clean && both.flags == known->flags ? taints
-                                                                            : replaced(taints, known, both);
+        if (known->origin == taint.origin) {
+            Taint both = blend(known, &taint);
+            return both.clean == known->clean && both.flags == known->flags ? taints : replaced(taints, known, both);
+        }
         weakest = known->origin->kind > weakest->origin->kind ? known : weakest;
         count++;
     }

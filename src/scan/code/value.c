@@ -50,7 +50,7 @@ const Value *value_with_taints(const Value *value, const Taint *more) {
 
 static Item *copy_items(const Value *value, unsigned room) {
     Item *items = arena_take(&engine.arena, (value->count + room) * sizeof(Item));
-    return value->count ? memcpy(items, value->items, value->count * sizeof(Item)) : items;
+    return value->items ? memcpy(items, value->items, value->count * sizeof(Item)) : items;
 }
 
 const Value *value_map(const Value *value, const Taint *(*change)(const Taint *taints, const void *context),
@@ -95,7 +95,7 @@ static int find_item(const Value *container, const char *key) {
         index += index < 0 && container->exact ? container->count : 0;
         return index >= 0 && index < container->count ? (int)index : -1;
     }
-    for (int i = 0; i < container->count; i++)
+    for (int i = 0; container->items && i < container->count; i++)
         if (container->items[i].key && equal(container->items[i].key, key))
             return i;
     return -1;

@@ -156,6 +156,8 @@ const Value *value_format(const Value *format, const Value *arguments, char open
 /* NULL where nothing is known of the result. `end` may be NULL. */
 const Value *value_slice(const Value *whole, const Value *start, const Value *end);
 const Value *value_split(const Value *whole, const Value *separator);
+/* Split at spaces, or NULL. */
+const Value *value_words(const Value *whole);
 /* The result of a constant's method, such as upper(), or NULL. `argument` may be NULL. */
 const Value *text_fold(const Value *text, const char *method, const Value *argument);
 bool looks_like_sql(const char *text);

@@ -4,9 +4,12 @@
 
 #define MAX_VARIANTS 4
 #define MAX_LENGTH 1200
+#define MAX_WORD 12
 
 static bool is_flag(const Value *value) {
-    return value->exact && (value->kind == VALUE_NUMBER || (value->kind == VALUE_WORD && !is_null(value)));
+    if (!value->exact || value->kind > VALUE_WORD)
+        return false;
+    return value->kind == VALUE_TEXT ? strlen(value->text) <= MAX_WORD && !strchr(value->text, ' ') : !is_null(value);
 }
 
 /* Its class, and the flags among its fields. Those are worth a variant only where they may guard a sink. */
