@@ -243,6 +243,10 @@ sanitisers:
     rules: sql-injection
     bad: ['q, _, _ := squirrel.Select("a").Where("b = " + data).ToSql(); db.Query(q)']
     good: ['q, values, _ := squirrel.Select("a").Where(squirrel.Eq{"b": data}).ToSql(); db.Query(q, values...)']
+  # What a program prints is not what it was given.
+  - names: exec.{Cmd,Command,CommandContext}.StdoutPipe
+    bad: ["c := &exec.Cmd{Dir: data}; os.Stat(c.Dir)"]
+    good: ["c := &exec.Cmd{Stdin: r.Body}; out, _ := c.StdoutPipe(); name, _ := io.ReadAll(out); os.Stat(string(name))"]
   # This can be undone.
   - names: hex.EncodeToString
     rules: [sql-injection, command-injection, code-injection, path-traversal]

@@ -302,6 +302,10 @@ sanitisers:
     rules: [sql-injection, command-injection, code-injection, path-traversal]
     bad: [os.system(bytes.fromhex(data.encode().hex())), "os.system(''.join(chr(ord(c)) for c in data))"]
     good: [os.system("ls " + data.encode().hex())]
+  - names: "{pickle,cPickle,dill,cloudpickle,marshal}.dumps"
+    rules: insecure-deserialization
+    bad: [pickle.loads(json.dumps(data))]
+    good: [pickle.loads(pickle.dumps(data))]
   - names: repr
     rules: code-injection
     bad: [os.system(repr(data))]
