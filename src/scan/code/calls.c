@@ -55,6 +55,14 @@ static Function *choose_overload(Function *first, const Call *call) {
     return best;
 }
 
+/* An argument with no node may be for any parameter. */
+static bool has_spread(const Call *call) {
+    for (unsigned i = 0; i < call->count; i++)
+        if (!call->arguments[i].node)
+            return true;
+    return false;
+}
+
 static void bind_arguments(const Function *function, const Call *call, Argument *bound) {
     const Node *first = function->node->child->child;
     const Argument *next = call->arguments, *end = next + call->count;
@@ -77,6 +85,8 @@ static void bind_arguments(const Function *function, const Call *call, Argument 
         for (const Argument *keyword = next; !slot->value && keyword < end; keyword++, engine.fuel--)
             if (keyword->key && equal(keyword->key, parameter->child->text))
                 *slot = *keyword;
+        if (!slot->value && node_child(parameter, 2)->kind == NODE_WORD && !has_spread(call))
+            slot->value = value_word(node_child(parameter, 2)->text);
     }
 }
 

@@ -266,7 +266,6 @@ const Value *call_function(Function *function, Call *call);
 /* All that a call's object and arguments carry. */
 const Taint *call_taints(const Call *call);
 
-
 /* substitute.c. `bound` has one for each parameter, and gets the objects that the call changes. */
 const Value *apply_summary(Function *function, Argument *bound, const Node *at);
 

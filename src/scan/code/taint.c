@@ -91,7 +91,8 @@ const Taint *taints_add(const Taint *taints, Taint taint) {
     FOR_TAINTS (known, taints) {
         if (known->origin == taint.origin) {
             Taint both = blend(known, &taint);
-            return both.clean == known->clean && both.flags == known->flags ? taints : replaced(taints, known, both);
+            return both.clean == known->clean && both.flags == known->flags ? taints
+                                                                            : replaced(taints, known, both);
         }
         weakest = known->origin->kind > weakest->origin->kind ? known : weakest;
         count++;

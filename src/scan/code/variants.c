@@ -9,14 +9,16 @@
 static bool is_flag(const Value *value) {
     if (!value->exact || value->kind > VALUE_WORD)
         return false;
-    return value->kind == VALUE_TEXT ? strlen(value->text) <= MAX_WORD && !strchr(value->text, ' ') : !is_null(value);
+    return value->kind == VALUE_TEXT ? strlen(value->text) <= MAX_WORD && !strchr(value->text, ' ')
+                                     : !is_null(value);
 }
 
 /* Its class, and the flags among its fields. Those are worth a variant only where they may guard a sink. */
 static const Value *object_shape(const Function *function, const Value *object, const Class *expected) {
     const Value *shape = VALUE(.class = object->class);
     for (unsigned i = 0; function->hits.count && object->kind == VALUE_RECORD && i < object->count; i++)
-        if (object->items[i].key && is_flag(object->items[i].value))
+        if (object->items[i].key && object->items[i].value->kind != VALUE_TEXT &&
+            is_flag(object->items[i].value))
             shape = value_with_item(shape, object->items[i].key, object->items[i].value);
     return shape->count || (object->class && object->class != expected) ? shape : NULL;
 }
