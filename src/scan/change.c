@@ -23,9 +23,10 @@ static void add_file(Change *change, const char *path, size_t size) {
         return;
     *slot = change;
     list_add(change->arena, change->old_scans,
-             ARENA_NEW(change->arena, FileScan, change->before, path, json_object(), size));
+             ARENA_NEW(change->arena, FileScan, change->before, path, {json_object(), json_object()}, size,
+                       .only_outline = true));
     list_add(change->arena, change->new_scans,
-             ARENA_NEW(change->arena, FileScan, change->after, path, json_object(), size));
+             ARENA_NEW(change->arena, FileScan, change->after, path, {json_object(), json_object()}, size));
 }
 
 /* A name whose users may now have other findings. */
@@ -61,11 +62,11 @@ static void add_leads(Change *change, const FileScan *old, const FileScan *new, 
     json_t *contract;
     const char *module = module_word(change->arena, new->path);
     /* Its users may now get another module in its place, or it in another's. */
-    if (old->exists ? !new->exists &&json_object_size(old->contracts)
+    if (old->exists ? !new->exists &&json_object_size(old->contracts.exact)
                     : new->exists && has_rival(change, new->path, module))
         list_add(change->arena, leads, ARENA_NEW(change->arena, Lead, new->path, module, ""));
-    json_object_foreach (old->contracts, name, contract)
-        if (new->exists && !json_equal(contract, json_object_get(new->contracts, name)))
+    json_object_foreach (old->only_outline ? NULL : old->contracts.exact, name, contract)
+        if (new->exists && !json_equal(contract, json_object_get(new->contracts.exact, name)))
             list_add(change->arena, leads,
                      ARENA_NEW(change->arena, Lead, new->path, module,
                                equal(name, "default") || equal(name, "exports") ? "" : name));
@@ -128,13 +129,39 @@ static int add_users(Change *change, const List *leads) {
     return 0;
 }
 
+static bool keeps_outline(const FileScan *old, const FileScan *new) {
+    const char *name;
+    json_t *contract;
+    json_object_foreach (old->contracts.outline, name, contract)
+        if (!json_equal(contract, json_object_get(new->contracts.outline, name)))
+            return false;
+    return true;
+}
+
+/* The old side starts with its outline alone. The rest is needed to pair off findings, or to see what has
+ * really changed. */
+static int complete_old_side(const Checks *checks, const Change *change) {
+    List needed = {0};
+    bool has_findings = false;
+    FOR_EACH (const FileScan, new, change->new_scans)
+        has_findings |= json_array_size(new->findings) > 0;
+    for (uint32_t i = 0; i < change->old_scans->count; i++) {
+        FileScan *old = change->old_scans->items[i];
+        if (old->only_outline && (has_findings || !keeps_outline(old, change->new_scans->items[i]))) {
+            old->only_outline = false;
+            list_add(change->arena, &needed, old);
+        }
+    }
+    return scan_files(checks, (FileScan **)needed.items, needed.count);
+}
+
 static int scan_wave(const Checks *checks, Change *change, uint32_t first, List *leads) {
     List both = {0};
     for (uint32_t i = first; i < change->new_scans->count; i++) {
         list_add(change->arena, &both, change->new_scans->items[i]);
         list_add(change->arena, &both, change->old_scans->items[i]);
     }
-    if (scan_files(checks, (FileScan **)both.items, both.count) < 0)
+    if (scan_files(checks, (FileScan **)both.items, both.count) < 0 || complete_old_side(checks, change) < 0)
         return -1;
     for (uint32_t i = 0; i < both.count; i += 2)
         add_leads(change, both.items[i + 1], both.items[i], leads);

@@ -5,7 +5,6 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "scan/code/analyse.h"
 #include "scan/dependencies/dependencies.h"
 
 /* Text that is no program, so that a search for credentials is all that it needs. */
@@ -67,9 +66,9 @@ static bool has_structural_escape(const char *text) {
 static void scan_code(const Checks *checks, FileScan *scan, const CodeFile *file) {
     AUTO_FREE char *partial =
         string_format("it has a syntax error on line %u; the code around that was scanned", file->error_line);
-    int result = file->problem
-                     ? fail("%s", file->problem)
-                     : code_analyse(scan->program, checks->rules, file, scan->findings, scan->contracts);
+    int result = file->problem ? fail("%s", file->problem)
+                               : code_analyse(scan->program, checks->rules, file,
+                                              scan->only_outline ? NULL : scan->findings, scan->contracts);
     if (result < 0)
         set_gap(scan, GAP_FAILED, failure());
     else if (file->language == LANGUAGE_PYTHON && !has_usual_codec(&file->source))
@@ -137,6 +136,7 @@ static void scan_file(const Checks *checks, FileScan *scan) {
     Grammar grammar;
     int kind = tree_read(scan->program->tree, scan->path, &bytes);
     bool is_code = language_of(scan->path, buffer_text(&bytes), &language, &grammar);
+    json_decref(scan->findings);
     scan->findings = json_array();
     scan->exists = kind != FILE_ABSENT;
     scan->has_dependencies = kind == FILE_REGULAR && is_dependency_file(scan->path);
@@ -148,9 +148,10 @@ static void scan_file(const Checks *checks, FileScan *scan) {
     const CodeFile *file = is_code ? program_file(scan->program, scan->path) : NULL;
     if (file)
         scan_code(checks, scan, file);
-    else
+    if (!file && !scan->only_outline)
         source_decode(&source, scan->path, &bytes);
-    scan_text(checks, scan, file ? &file->source : &source, file || scan->has_dependencies);
+    if (!scan->only_outline)
+        scan_text(checks, scan, file ? &file->source : &source, file || scan->has_dependencies);
     if (file)
         program_release(scan->program, file);
 }

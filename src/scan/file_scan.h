@@ -1,7 +1,7 @@
 /* Every check that applies to one file, on as many threads as there are processors. */
 #pragma once
 
-#include "scan/code/program.h"
+#include "scan/code/analyse.h"
 #include "scan/dependencies/advisories.h"
 #include "scan/rules.h"
 
@@ -11,8 +11,10 @@ typedef enum Gap { GAP_NONE, GAP_FAILED, GAP_UNCOVERED, GAP_PARTIAL, GAP_BINARY 
 typedef struct FileScan {
     const Program *program;
     const char *path;
-    json_t *contracts; /* NULL if they are not wanted */
-    size_t size;       /* roughly, or 0 */
+    Contracts contracts;
+    size_t size; /* roughly, or 0 */
+
+    bool only_outline;
 
     json_t *findings;
     bool exists, has_dependencies;

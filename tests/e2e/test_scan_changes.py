@@ -51,6 +51,16 @@ CHANGES = {
         {"util.py": PASSES},
         [("a.py", 4, COMMAND)],
     ),
+    "a sanitiser swapped for its neighbour": (
+        {"util.py": QUOTES + PASSES.replace("tidy", "trim"), "middle.py": MIDDLE, "a.py": VIEW.format(module="middle")},
+        {"middle.py": MIDDLE.replace("util.tidy", "util.trim")},
+        [("a.py", 4, COMMAND)],
+    ),
+    "a sanitiser swapped by its import": (
+        {"util.py": QUOTES + PASSES.replace("tidy", "trim"), "middle.py": "from util import tidy\n", "a.py": VIEW.format(module="middle")},
+        {"middle.py": "from util import trim as tidy\n"},
+        [("a.py", 4, COMMAND)],
+    ),
     "a suppression that the change adds": ({"a.py": SAFE}, {"a.py": MARKED}, [("a.py", 2, SQL)]),
     "a copy of an old suppression": (
         {"a.py": MARKED},

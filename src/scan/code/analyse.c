@@ -51,9 +51,9 @@ static void describe_function(const Function *function, json_t *contracts) {
     describe_facts("false", function->if_false, &lines);
     describe_facts("always", function->always, &lines);
     FOR_EACH (const Hit, hit, &function->hits)
-        strings_add_owned(
-            &lines, string_format("%s %s %x %d", hit->sink ? hit->sink->rule->id : hit->closed->origin->key,
-                                  origin_text(hit->taint.origin), hit->taint.flags, hit->needs_sql));
+        strings_add_owned(&lines,
+                          string_format("%s %s %x %d", hit->sink ? hit->sink->rule->id : hit->text,
+                                        origin_text(hit->taint.origin), hit->taint.flags, hit->needs_sql));
     for (unsigned i = 0; i < function->parameter_count; i++)
         describe_taints(function->changed[i] ? function->changed[i]->all : NULL, &lines);
     /* A constructor is called by its class's name, and a default export by any. */
@@ -70,8 +70,11 @@ static void describe_variables(const Node *node, const Environment *environment,
         describe_variables(node_child(value->class->node, 1), &value->class->members, contracts);
     FOR_NODES (child, node->kind == NODE_BLOCK ? node->child : NULL)
         describe_variables(child, environment, contracts);
-    if (value && value->kind < VALUE_FUNCTION) {
-        describe_value(value, &lines);
+    for (const Node *part = node_child(node, 1); node->kind == NODE_ASSIGN && part && is_import(part);
+         part = part->child)
+        strings_add(&lines, part->text);
+    if (lines.count || (value && value->kind < VALUE_FUNCTION)) {
+        describe_value(lines.count ? &unknown_value : value, &lines);
         add_contract(contracts, node->child->text, &lines);
     }
 }
@@ -94,18 +97,23 @@ static void run_file(Unit *unit) {
         report_parameters(function);
 }
 
-static int analyse_once(const CodeFile *file, json_t *contracts) {
+static void describe_file(Unit *unit, json_t *contracts) {
+    if (!contracts || engine.problem)
+        return;
+    json_object_clear(contracts);
+    FOR_EACH (const Function, function, &engine.functions)
+        describe_function(function, contracts);
+    FOR_EACH (const Statement, statement, &unit->file->statements)
+        describe_variables(statement->node, &unit->top, contracts);
+}
+
+static int analyse_once(const CodeFile *file, Contracts contracts) {
     Unit *unit = engine.target = unit_of(file);
     engine.frame = NEW(Frame, unit->frame, unit);
     engine.environment = &unit->top;
     run_file(unit);
-    if (contracts && !engine.problem) {
-        json_object_clear(contracts);
-        FOR_EACH (const Function, function, &engine.functions)
-            describe_function(function, contracts);
-        FOR_EACH (const Statement, statement, &file->statements)
-            describe_variables(statement->node, &unit->top, contracts);
-    }
+    describe_file(unit, contracts.exact);
+    describe_file(unit, engine.openings->start == 0 ? contracts.outline : NULL);
     int result = engine.problem ? fail("%s", engine.problem) : 0;
     arena_free(&engine.arena);
     engine = (Engine){0};
@@ -113,11 +121,12 @@ static int analyse_once(const CodeFile *file, json_t *contracts) {
 }
 
 int code_analyse(const Program *program, const ScanRules *rules, const CodeFile *file, json_t *findings,
-                 json_t *contracts) {
+                 Contracts contracts) {
     Openings openings = {.given = program->open};
     uint32_t wanted = UINT32_MAX;
     int result = 0;
-    for (; result == 0 && wanted != openings.wanted.count && openings.start < MAX_STARTS; openings.start++) {
+    for (; result == 0 && wanted != openings.wanted.count && openings.start < (findings ? MAX_STARTS : 1);
+         openings.start++) {
         AUTO_JSON json_t *found = json_array();
         wanted = openings.wanted.count;
         engine = (Engine){.program = program,

@@ -7,8 +7,16 @@
 /* The least stack that a thread needs for it. */
 #define ANALYSIS_STACK (128 * MIB)
 
-/* Reports the faults in `file`, and those in other files that its data reaches. `contracts` gets, under the
- * name of each function and variable, a text that changes whenever its users' findings could. Returns 1 if
- * its data goes to more files than could be followed. */
+/* Each has, under the name of every function and variable, a text that changes whenever its users' findings
+ * could. */
+typedef struct Contracts {
+    json_t *exact;
+    json_t *outline; /* made before any other file is read: cheaper, but it may change where the exact one
+                        does not */
+} Contracts;
+
+/* Reports the faults in `file`, and those in other files that its data reaches. Returns 1 if its data goes
+ * further than could be followed. Either contract may be NULL. With no `findings`, it makes only the outline.
+ */
 int code_analyse(const Program *program, const ScanRules *rules, const CodeFile *file, json_t *findings,
-                 json_t *contracts);
+                 Contracts contracts);

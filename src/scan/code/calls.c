@@ -264,9 +264,9 @@ static void enter_closed(const Call *call) {
     for (size_t i = 0; closed && i < COUNT_OF(verbs); i++)
         runs_it |= strcasestr(call->key, verbs[i]) != NULL;
     for (unsigned i = 0; closed && i < call->count; i++)
-        reach_closed(closed, call->arguments[i].value, runs_it);
+        reach_closed(closed, call->name, call->arguments[i].value, runs_it);
     if (closed && call->receiver.value)
-        reach_closed(closed, value_named(call->receiver.value, NULL), false);
+        reach_closed(closed, call->name, value_named(call->receiver.value, NULL), false);
 }
 
 const Value *call_value(const Value *callee, Call call) {

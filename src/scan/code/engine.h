@@ -67,7 +67,7 @@ struct Class {
 
 /* A parameter's data at a sink. */
 typedef struct Hit {
-    const RuleEntry *sink; /* NULL for a call into closed files, which `closed` then names */
+    const RuleEntry *sink; /* NULL for a call into closed files, which `closed` and `text` then name */
     Site site;
     Taint taint;
     const char *text; /* that it is part of */
@@ -302,6 +302,6 @@ void check_setting(const Value *object, const char *key, const Value *value, con
 bool reach_sink(const RuleEntry *sink, Site site, const Value *value, const Hit *inner);
 void reach_with(Hit hit, const Hit *inner);
 /* A call whose function is in a closed file. */
-void reach_closed(const Taint *closed, const Value *argument, bool runs_it);
+void reach_closed(const Taint *closed, const char *name, const Value *argument, bool runs_it);
 void report_use(const RuleEntry *entry, Site site);
 void report_parameters(const Function *function);

@@ -55,7 +55,7 @@ static void index_statement(CodeFile *file, const Statement *statement, const No
         index_statement(file, statement, child);
 }
 
-static bool is_import(const Node *node) {
+bool is_import(const Node *node) {
     return node->kind == NODE_IMPORT || (node->kind == NODE_MEMBER && is_import(node->child));
 }
 

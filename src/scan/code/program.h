@@ -47,6 +47,8 @@ typedef struct Program {
 /* By the name or, if `text` is not NULL and the name does not say, by the first line. False if it is not
  * covered. */
 bool language_of(const char *path, const char *text, Language *language, Grammar *grammar);
+/* Whether it is a module, or a member of one. */
+bool is_import(const Node *node);
 /* NULL unless it is a regular file in a covered language. */
 const CodeFile *program_file(const Program *program, const char *path);
 /* Ends one use of it. Once the shelf holds much, a file that nobody else uses is dropped, and parsed again if

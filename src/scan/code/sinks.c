@@ -150,7 +150,7 @@ void report_parameters(const Function *function) {
 static void remember(Function *function, const Hit *hit) {
     FOR_EACH (Hit, known, &function->hits)
         if (known->site.node == hit->site.node && known->sink == hit->sink &&
-            (hit->sink || known->closed->origin == hit->closed->origin) &&
+            (hit->sink || (known->closed->origin == hit->closed->origin && equal(known->text, hit->text))) &&
             known->taint.origin == hit->taint.origin && known->taint.flags == hit->taint.flags &&
             known->whole == hit->whole && known->needs_sql == hit->needs_sql)
             return;
@@ -161,7 +161,7 @@ static void remember(Function *function, const Hit *hit) {
     engine.fuel -= function->hits.count / 32;
 }
 
-void reach_closed(const Taint *closed, const Value *argument, bool runs_it) {
+void reach_closed(const Taint *closed, const char *name, const Value *argument, bool runs_it) {
     bool suspect = argument->all && (runs_it || looks_like_sql(argument->text)), is_source = false;
     /* An object, such as a request, some of whose members are sources. */
     if (argument->name && !argument->function)
@@ -169,7 +169,8 @@ void reach_closed(const Taint *closed, const Value *argument, bool runs_it) {
     FOR_TAINTS (taint, argument->all) {
         is_source |= taint->origin->kind <= ORIGIN_INPUT || (suspect && taint->flags & TAINT_BUILT);
         if (taint->origin->function)
-            remember(taint->origin->function, &(Hit){.taint = {taint->origin}, .closed = closed});
+            remember(taint->origin->function,
+                     &(Hit){.taint = {taint->origin}, .text = name, .closed = closed});
     }
     if (is_source)
         open_files(closed);

@@ -144,7 +144,7 @@ static const Value *given_words(const Substitution *substitution, const Hit *hit
 static void continue_hit(const Substitution *substitution, const Hit *hit) {
     const Value *given = resolve(substitution, hit->taint.origin);
     if (!hit->sink) {
-        reach_closed(hit->closed, given, false);
+        reach_closed(hit->closed, hit->text, given, false);
         return;
     }
     Hit inner = *hit;
