@@ -106,6 +106,8 @@ def measure_mature(folder: Path, rules: Path | None, scratch: Path) -> None:
 def measure_patch(name: str, code: Path) -> None:
     """Twenty files, taken evenly from the list of all, each get a line more."""
     run("git", "-C", code, "init", "--quiet")
+    # Or it would repack in the background, during the timing.
+    run("git", "-C", code, "config", "gc.auto", "0")
     run("git", "-C", code, "add", ".")
     run(
         "git",

@@ -52,12 +52,20 @@ CHANGES = {
         [("a.py", 4, COMMAND)],
     ),
     "a sanitiser swapped for its neighbour": (
-        {"util.py": QUOTES + PASSES.replace("tidy", "trim"), "middle.py": MIDDLE, "a.py": VIEW.format(module="middle")},
+        {
+            "util.py": QUOTES + PASSES.replace("tidy", "trim"),
+            "middle.py": MIDDLE,
+            "a.py": VIEW.format(module="middle"),
+        },
         {"middle.py": MIDDLE.replace("util.tidy", "util.trim")},
         [("a.py", 4, COMMAND)],
     ),
     "a sanitiser swapped by its import": (
-        {"util.py": QUOTES + PASSES.replace("tidy", "trim"), "middle.py": "from util import tidy\n", "a.py": VIEW.format(module="middle")},
+        {
+            "util.py": QUOTES + PASSES.replace("tidy", "trim"),
+            "middle.py": "from util import tidy\n",
+            "a.py": VIEW.format(module="middle"),
+        },
         {"middle.py": "from util import trim as tidy\n"},
         [("a.py", 4, COMMAND)],
     ),

@@ -187,7 +187,9 @@ static void add_implementation(Package *package, const char *abstract, const cha
 }
 
 static void index_go(Package *package, const char *path, const char *line) {
-    for (bool in_group = false; *line; line += strcspn(line, "\n"), line += *line != 0) {
+    for (bool in_group = false; *line; line = strchrnul(line, '\n'), line += *line != 0) {
+        if (*line == '\t' && (!in_group || line[1] == '\t'))
+            continue;
         const char *name = declared_by(&package->arena, line, &in_group), *dot = strchr(name, '.');
         if (!*name || table_get(&package->files, name))
             continue;
@@ -213,13 +215,17 @@ static void index_package(const Program *program, const char *folder, Package *p
     AUTO_STRINGS Strings names = {0};
     tree_list(program->tree, folder, &names);
     for (size_t i = 0; i < names.count; i++) {
+        AUTO_BUFFER Buffer bytes = {0};
         AUTO_SOURCE Source source = {0};
         const char *path = arena_join(&package->arena, folder, *folder ? "/" : "", names.items[i]);
         bool is_go = ends_with(path, ".go");
         if ((!is_go && !ends_with(path, ".java")) || ends_with(path, "_test.go") ||
-            !tree_read_source(program->tree, path, &source))
+            tree_read(program->tree, path, &bytes) != FILE_REGULAR)
             continue;
-        (is_go ? index_go : index_java)(package, path, buffer_text(&source.text));
+        /* Only UTF-16 is worth decoding for this. */
+        if (strlen(buffer_text(&bytes)) < bytes.length)
+            source_decode(&source, path, &bytes);
+        (is_go ? index_go : index_java)(package, path, buffer_text(source.lines ? &source.text : &bytes));
     }
 }
 
