@@ -95,7 +95,8 @@ def test_a_failure_at_the_last_file_changes_nothing(cordon, made, project):
 
 
 def test_what_the_checkout_has_gained_is_not_overrun(cordon, project, tmp_path):
-    script = "mkdir x; echo >x/config; rm -r gone; echo >gone; mv sub/kept.txt sub/a; mkdir c; echo >c/a; ln -s c .vscode"
+    script = "mkdir x; echo >x/config; rm -r gone; echo >gone;"
+    script += " mv sub/kept.txt sub/a; mkdir c; echo >c/a; ln -s c .vscode"
     cordon("run", "--workspace", project, "--out", "bundle", "--", "sh", "-c", script)
     write_tree(project, {"x/HEAD": "", "gone/mine": ""})
     said = refusal(cordon, tmp_path / "bundle", project)

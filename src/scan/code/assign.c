@@ -155,8 +155,9 @@ static void assign_name(const Node *target, const Value *value, unsigned flags, 
                                                  : &engine.frame->unit->top,
                             target->text);
     if (declares && engine.environment->class && language() == LANGUAGE_JAVA) {
-        cell->is_field =
-            !(flags & FLAG_STATIC) && value->kind != VALUE_FUNCTION && value->kind != VALUE_CLASS;
+        /* A field is a member of "this", so it cannot be that too. */
+        cell->is_field = !(flags & FLAG_STATIC) && !equal(target->text, "this") &&
+                         value->kind != VALUE_FUNCTION && value->kind != VALUE_CLASS;
         if (value->kind == VALUE_FUNCTION && cell->value)
             value->function->overload = cell->value->function;
     }

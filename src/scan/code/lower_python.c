@@ -312,7 +312,8 @@ static const char *only_route(Lowerer *lowerer, const Node *marks) {
 static void fix_paths(Lowerer *lowerer, Node *node, const char *route) {
     for (Node *child = node->child; child && node->kind != NODE_FUNCTION; child = child->next)
         fix_paths(lowerer, child, route);
-    if (node->kind != NODE_MEMBER || !equal(node->text, "path") || !equal(node->child->text, "request"))
+    if (node->kind != NODE_MEMBER || !equal(node->text, "path") ||
+        !equal(node_child(node, 0)->text, "request"))
         return;
     size_t length = strcspn(route, "<{:*(");
     Node *rest = route[length] ? arena_copy(lowerer->arena, node, sizeof *node) : NOTHING;

@@ -204,8 +204,8 @@ static void merge_items(Value *merged, const Value *first, const Value *second) 
                 other ? other : value_tainted(taints_stepped(second->own, RELATION_MEMBER, items[i].key)));
     }
     uint32_t weight = first->weight;
-    for (const Item *item = second->items + (by_place ? shared : 0);
-         second->count && item < second->items + second->count; item++) {
+    for (unsigned i = by_place ? shared : 0; i < second->count; i++) {
+        const Item *item = &second->items[i];
         if (!by_place && value_item(first, item->key))
             continue;
         if (by_place || (weight += item->value->weight + 1) > MAX_WEIGHT)
