@@ -22,11 +22,14 @@ static void add_file(Change *change, const char *path, size_t size) {
     if (*slot)
         return;
     *slot = change;
+    /* As they are now: later waves open more files, and both sides must see the same. */
+    const Program *before = arena_copy(change->arena, change->before, sizeof(Program));
+    const Program *after = arena_copy(change->arena, change->after, sizeof(Program));
     list_add(change->arena, change->old_scans,
-             ARENA_NEW(change->arena, FileScan, change->before, path, {json_object(), json_object()}, size,
+             ARENA_NEW(change->arena, FileScan, before, path, {json_object(), json_object()}, size,
                        .only_outline = true));
     list_add(change->arena, change->new_scans,
-             ARENA_NEW(change->arena, FileScan, change->after, path, {json_object(), json_object()}, size));
+             ARENA_NEW(change->arena, FileScan, after, path, {json_object(), json_object()}, size));
 }
 
 /* A name whose users may now have other findings. */
@@ -62,8 +65,8 @@ static void add_leads(Change *change, const FileScan *old, const FileScan *new, 
     json_t *contract;
     const char *module = module_word(change->arena, new->path);
     /* Its users may now get another module in its place, or it in another's. */
-    if (old->exists ? !new->exists &&json_object_size(old->contracts.exact)
-                    : new->exists && has_rival(change, new->path, module))
+    bool gone = !new->exists &&json_object_size(old->contracts.exact) > 0;
+    if (gone || (new->exists && !old->exists &&has_rival(change, new->path, module)))
         list_add(change->arena, leads, ARENA_NEW(change->arena, Lead, new->path, module, ""));
     json_object_foreach (old->only_outline ? NULL : old->contracts.exact, name, contract)
         if (new->exists && !json_equal(contract, json_object_get(new->contracts.exact, name)))

@@ -9,11 +9,13 @@
 
 /* Text that is no program, so that a search for credentials is all that it needs. */
 #define DATA_ENDINGS                                                                                         \
-    ".md.markdown.rst.txt.adoc.tex.po.pot.json.jsonl.json5.jsonc.yaml.yml.toml.ini.cfg.conf.config.env."     \
-    "properties"                                                                                             \
-    ".xml.svg.csv.tsv.lock.sum.mod.work.css.scss.less.sass.map.pem.key.crt.pub.log.in.example.sample.dist."  \
-    "snap.proto"                                                                                             \
-    ".graphql.typed.diff.patch.html.htm.local.development.production.tfvars.golden."
+    ".md.markdown.rst.txt.adoc.tex.po.pot.json.jsonl.json5.jsonc.yaml.yml.toml.ini.cfg.conf.config.env"      \
+    ".properties.xml.svg.csv.tsv.lock.sum.mod.work.css.scss.less.sass.map.pem.key.crt.pub.log.in.example"    \
+    ".sample.dist.snap.proto.graphql.typed.diff.patch.html.htm.local.development.production.tfvars.golden."
+/* Programs whose names have no ending. */
+#define SCRIPT_NAMES                                                                                         \
+    " Makefile Dockerfile Containerfile Jenkinsfile Rakefile Gemfile Vagrantfile Justfile .bashrc .zshrc "   \
+    ".profile .envrc "
 
 static void set_gap(FileScan *scan, Gap gap, const char *reason) {
     if (scan->gap != GAP_FAILED) {
@@ -25,7 +27,8 @@ static void set_gap(FileScan *scan, Gap gap, const char *reason) {
 static bool is_data(const Source *source) {
     const char *name = path_name(source->path), *dot = strrchr(name, '.'), *text = buffer_text(&source->text);
     AUTO_FREE char *ending = string_format("%s.", dot ? dot : "");
-    if (starts_with(text, "#!") ||
+    AUTO_FREE char *framed = string_format(" %s ", name);
+    if (starts_with(text, "#!") || strcasestr(SCRIPT_NAMES, framed) ||
         (strcasestr(".html.htm.svg.", ending) && dot && strcasestr(text, "<script")))
         return false;
     return !dot || dot == name || starts_with(name, ".env") || strcasestr(DATA_ENDINGS, ending);

@@ -127,6 +127,7 @@ def test_a_minified_bundle_and_a_script_with_no_ending(imageless, tmp_path):
 def test_what_is_not_covered_warns_and_the_policy_can_make_it_block(imageless, tmp_path):
     files = {
         "a.rb": "puts 1",
+        "Makefile": "all:",
         "b.py": "def (",
         "c.png": b"\x89PNG" + bytes(99),
         "d.md": "Hello",
@@ -137,6 +138,7 @@ def test_what_is_not_covered_warns_and_the_policy_can_make_it_block(imageless, t
     report = scan(imageless, "code")
     assert report["verdict"] == "warn"
     assert gaps(report) == {
+        "code/Makefile": "uncovered",
         "code/a.rb": "uncovered",
         "code/b.py": "partial",
         "code/c.png": "binary",
