@@ -177,6 +177,9 @@ static int take_lines(Reader *text, Range old, Range new, Buffer *reversed) {
         new.count -= sign != '-' && sign != '\\';
         if (!sign || !strchr(" +-\\\n", sign) || old.count < 0 || new.count < 0)
             return fail("a hunk does not have the lines that its header counts");
+        /* libgit2 1.5 would read past the end of its copy of the line. */
+        if (memchr(line.next, 0, line.left))
+            return fail("a hunk holds a NUL; mark the file as binary in .gitattributes, and use --binary");
         ends_in_context = sign == '\\' ? ends_in_context : sign == ' ' || sign == '\n';
         if (!reversed)
             continue;

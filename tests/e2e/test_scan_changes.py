@@ -250,6 +250,7 @@ def test_odd_diffs_are_read_as_git_reads_them(imageless, tmp_path, patch):
         ("diff --git a/b.py b/b.py\nnew file mode 644\n", "mode is not one of git's"),
         (f"--- /dev/null\n+++ b/b.py 2024-01-01 00:00:00 +0000\n{ADDITION}", "followed by a tab"),
         (f"--- /dev/null\n+++ b/b.py\r.txt\n{ADDITION}", "carriage return"),
+        ("--- /dev/null\n+++ b/b.py\n@@ -0,0 +1 @@\n+a\0b\n", "a hunk holds a NUL"),
     ],
 )
 def test_a_diff_that_is_not_understood_is_no_pass(imageless, tmp_path, patch, message):
