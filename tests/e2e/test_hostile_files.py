@@ -44,7 +44,8 @@ def collect(tmp_path, answer):
     stream, worker_stream = socket.socketpair()
     (tmp_path / "artifacts").mkdir()
     files = [
-        os.open(tmp_path / name, os.O_RDWR | os.O_CREAT) for name in ("drive", "scope", "patch", "commits")
+        os.open(tmp_path / name, os.O_RDWR | os.O_CREAT)
+        for name in ("drive", "scope", "patch", "ledger", "commits")
     ]
     files = [worker_stream.detach(), *files, os.open(tmp_path / "artifacts", os.O_RDONLY)]
     socket.send_fds(control, [struct.pack("<IBQQI", COLLECT, 0, 1 << 20, 2 << 20, 1) + string(b"**")], files)
@@ -59,7 +60,7 @@ def collect(tmp_path, answer):
         worker_control.close()
         *_, reply = iter(lambda: control.recv(1 << 20), b"")
     server.join()
-    assert sorted(os.listdir(tmp_path)) == ["artifacts", "commits", "drive", "patch", "scope"]
+    assert sorted(os.listdir(tmp_path)) == ["artifacts", "commits", "drive", "ledger", "patch", "scope"]
     return None if reply[0] == OK else reply[8:-1].decode()
 
 
