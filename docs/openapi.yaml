@@ -50,7 +50,7 @@ paths:
         default: {$ref: "#/components/responses/Problem"}
     get:
       operationId: listWorkspaces
-      summary: The caller's own workspaces.
+      summary: The caller's own workspaces. 403 for a reviewer's token.
       responses:
         "200":
           description: OK
@@ -75,7 +75,8 @@ paths:
       operationId: getDiff
       summary: The changes so far, as a patch; once the sandbox has ended, its bundle's patch.
       description: >-
-        A running sandbox's patch is not scanned or signed, and it counts as untrusted text from then on.
+        A running sandbox's patch is not scanned or signed, and it counts as untrusted text from then on,
+        unless a reviewer's token read it. A quarantined sandbox gives 410.
       responses:
         "200":
           description: OK
