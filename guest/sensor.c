@@ -52,6 +52,11 @@ static void put_texts(Buffer *texts, const struct record *record) {
     }
 }
 
+/* An overlay copies a file up by way of its work folder, as root but in the writer's process. */
+static bool is_overlays_own(const char *path) {
+    return starts_with(path, "/changes-work/work/#") || starts_with(path, "/root-work/work/#");
+}
+
 static int on_record(void *context, void *bytes, size_t size) {
     const struct record *record = bytes;
     AUTO_BUFFER Buffer texts = {0};
@@ -59,6 +64,8 @@ static int on_record(void *context, void *bytes, size_t size) {
     /* A process may have written over the NUL of its own last argument. */
     if (texts.length)
         texts.data[texts.length - 1] = 0;
+    if (record->kind == GUARD_WRITE && is_overlays_own(buffer_text(&texts)))
+        return 0;
     GuardEvent event = {.kind = record->kind,
                         .rule = record->rules ? (GuardRule)__builtin_ctz(record->rules) : RULE_NONE,
                         .action = record->action,

@@ -55,16 +55,19 @@ static int add_group(void) {
     return 0;
 }
 
-static void read_image_environment(void) {
+static int read_image_environment(void) {
     AUTO_BUFFER Buffer text = {0};
-    if (read_file(AT_FDCWD, IMAGE_ENVIRONMENT, &text, IMAGE_ENVIRONMENT_LIMIT) == 0)
-        for (char *rest = (char *)text.data, *line; (line = strsep(&rest, "\n"));)
-            if (strchr(line, '='))
-                strings_add(&workload.image_environment, line);
+    if (read_file(AT_FDCWD, IMAGE_ENVIRONMENT, &text, IMAGE_ENVIRONMENT_LIMIT) < 0)
+        return failure_cause() == ENOENT ? 0 : -1;
+    for (char *rest = (char *)text.data, *line; (line = strsep(&rest, "\n"));)
+        if (strchr(line, '='))
+            strings_add(&workload.image_environment, line);
+    return 0;
 }
 
 int workload_prepare(void) {
-    read_image_environment();
+    if (read_image_environment() < 0)
+        return -1;
     account_read();
     workload.cgroups = on_gvisor ? &gvisor_cgroups : &linux_cgroups;
     /* gVisor cannot move a mount over the old root, so a second chroot() would lead out to it. */

@@ -15,11 +15,17 @@ add_custom_command(OUTPUT cordon.1.gz DEPENDS cordon ${here}/manual
 add_custom_target(manual ALL DEPENDS cordon.1.gz)
 install(FILES ${CMAKE_BINARY_DIR}/cordon.1.gz DESTINATION share/man/man1)
 install(FILES ${here}/completions/cordon.bash DESTINATION share/bash-completion/completions RENAME cordon)
-install(FILES ${here}/completions/cordon.zsh DESTINATION share/zsh/vendor-completions RENAME _cordon)
+# Debian's zsh looks in the first under /usr, and in the second under /usr/local.
+foreach(folder vendor-completions site-functions)
+  install(FILES ${here}/completions/cordon.zsh DESTINATION share/zsh/${folder} RENAME _cordon)
+endforeach()
 install(FILES ${here}/completions/cordon.fish DESTINATION share/fish/vendor_completions.d)
 
 install(FILES README.md LICENSE DESTINATION ${documents})
-install(DIRECTORY docs deploy DESTINATION ${documents} USE_SOURCE_PERMISSIONS)
+install(DIRECTORY docs DESTINATION ${documents})
+# Nomad runs these, and a minimal system leaves share/doc out.
+install(DIRECTORY deploy/ci deploy/git deploy/nomad DESTINATION share/cordon
+        REGEX "/[^./]+$" PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
 install(FILES deploy/systemd/cordon.service DESTINATION lib/systemd/system)
 install(FILES ${here}/copyright DESTINATION ${documents})
 file(GLOB licences RELATIVE ${PARSERS} ${PARSERS}/tree-sitter*/LICENSE ${PARSERS}/@tree-sitter-grammars/*/LICENSE)

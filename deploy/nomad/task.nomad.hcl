@@ -11,7 +11,7 @@ variable "state" {
 
 variable "scripts" {
   description = "Where the nodes have this file's folder"
-  default     = "/usr/share/doc/cordon/deploy/nomad"
+  default     = "/usr/share/cordon/nomad"
 }
 
 variable "user" {

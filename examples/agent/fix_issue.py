@@ -67,7 +67,8 @@ async def main(workspace: str, issue_file: str, out: str) -> None:
         outputs=[make_output(text, [{"command": line}], cost=0) for text, line in SCRIPT]
     )
     # The task is the operator's words. Anybody can write an issue.
-    async with Sandbox(workspace=workspace, task="Fix the issue, and run the tests.", out=out) as sandbox:
+    task = "Fix the issue, and run the tests."
+    async with Sandbox(workspace=workspace, task=task, out=out, timeout=7200) as sandbox:
         await sandbox.distrust(issue, source=issue_file)
         agent = DefaultAgent(
             model,

@@ -131,7 +131,7 @@ static int send_file(const State *state, const char *address, const char *alert)
     const char *path = equal(address, "auto") ? DEFAULT_FILE : address;
     AUTO_CLOSE int fd = openat(state->fd, path, O_WRONLY | O_CREAT | O_APPEND | O_NONBLOCK | O_CLOEXEC, 0600);
     AUTO_FREE char *line = string_format("%s\n", alert);
-    off_t before = lseek(fd, 0, SEEK_END);
+    off_t before = fd < 0 ? -1 : lseek(fd, 0, SEEK_END);
     if (fd >= 0 && write_patiently(fd, line, strlen(line), INT64_C(1000) * PATIENCE_SECONDS) == 0 &&
         (fsync(fd) == 0 || errno == EINVAL))
         return 0;

@@ -62,7 +62,7 @@ static uint32_t deliver_all(Round *round, const json_t *tried) {
 static int job_deliver(Message *request, Buffer *reply) {
     static Round round;
     static Strings environment;
-    round.state = (State){string_copy(get_string(&request->body)), message_take_fd(request, 0)};
+    round.state = (State){.path = string_copy(get_string(&request->body)), .fd = message_take_fd(request, 0)};
     AUTO_JSON json_t *letter = json_loads(get_string(&request->body), 0, NULL);
     get_strings(&request->body, &environment);
     for (size_t i = 0; i < environment.count; i++)

@@ -71,9 +71,9 @@ static int admit(Call *call) {
 }
 
 /* Where the fleet's folder is out of reach, a token or a sandbox only seems not to be there. */
-static int refuse_unknown(Call *call, const char *words) {
+static int refuse_unknown(Call *call, Problem problem, const char *words) {
     return fleet_check_place(call->service) < 0 ? blame(call, PROBLEM_BUSY)
-                                                : reject(call, PROBLEM_UNAUTHENTICATED, "%s", words);
+                                                : reject(call, problem, "%s", words);
 }
 
 static int identify(Call *call) {
@@ -85,7 +85,7 @@ static int identify(Call *call) {
         return reject(call, PROBLEM_UNAUTHENTICATED,
                       "give a token in X-API-Key; `cordon token create` makes one");
     if (*token && !(call->caller.token = token_verify(&call->service->state, token)))
-        return refuse_unknown(call, "the token is not known, or was removed");
+        return refuse_unknown(call, PROBLEM_UNAUTHENTICATED, "the token is not known, or was removed");
     return admit(call);
 }
 
@@ -101,9 +101,8 @@ json_t *access_list(const Call *call) {
 
 /* The words in it tell E2B's clients that the sandbox has ended. */
 static int refuse_missing(Call *call, Problem problem, const char *id) {
-    return fleet_check_place(call->service) < 0
-               ? blame(call, PROBLEM_BUSY)
-               : reject(call, problem, "the sandbox %.64s was not found", id);
+    AUTO_FREE char *words = string_format("the sandbox %.64s was not found", id);
+    return refuse_unknown(call, problem, words);
 }
 
 static void load(Call *call, const char *id) {
@@ -113,11 +112,11 @@ static void load(Call *call, const char *id) {
     json_decref(TAKE(call->result));
     json_decref(TAKE(call->entry));
     call->home = state;
-    if (!id_is_valid(id) || (call->record = records_read_live(state, id)) || failure_is_shortage())
+    if (!id_is_valid(id) || (call->record = records_read_live(state, id)) || failure_is_inconclusive())
         return;
     if (!fleet_counts_as_lost(call->service, id))
         call->result = json_read_versioned(state->fd, path, RESULT_VERSION);
-    if (!call->result && !failure_is_shortage())
+    if (!call->result && !failure_is_inconclusive())
         fleet_find(call, id);
 }
 
@@ -168,7 +167,7 @@ int access_enter(Call *call, const char *id) {
     /* What a token was given ends with it. */
     if (*owner && !equal(owner, LOCAL_CALLER) &&
         !(call->caller.token = token_by_id(&call->service->state, owner)))
-        return refuse_unknown(call, "the token that made this sandbox was removed");
+        return refuse_unknown(call, PROBLEM_UNAUTHENTICATED, "the token that made this sandbox was removed");
     if (admit(call) < 0)
         return -1;
     if (json_is_object(json_object_get(call->result, "quarantine")))
@@ -180,13 +179,13 @@ int access_confirm(Call *call) {
     if (!call->caller.token)
         return 0;
     AUTO_JSON json_t *terms = token_by_id(&call->service->state, caller_name(&call->caller));
-    return terms ? 0 : refuse_unknown(call, "the token was removed");
+    return terms ? 0 : refuse_unknown(call, PROBLEM_UNAUTHENTICATED, "the token was removed");
 }
 
 /* Another node has made the access token, and the entry has its hash for as long as there is more to say than
  * that the sandbox has ended. */
 static int refuse_token(Call *call, const char *id) {
-    const char *token = head_get(call->head, "x-access-token"), *own = call->service->node.text;
+    const char *token = head_get(call->head, "x-access-token"), *own = call->service->state.node.text;
     NodeName node = id_node(id);
     if (*own && *node.text) {
         load(call, id);

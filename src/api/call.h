@@ -78,6 +78,9 @@ bool call_end(Call *call);
 int reject(Call *call, Problem problem, const char *format, ...) __attribute__((format(printf, 3, 4)));
 /* The same for a failure that is recorded already. */
 int blame(Call *call, Problem problem);
+/* Whether the recorded failure leaves open that the thing is there: a later try, or a newer node, may read
+ * it. */
+bool failure_is_inconclusive(void);
 /* Sends the recorded failure; or, if a plain reply has begun, cuts that off. */
 void reply_failure(Call *call);
 

@@ -73,8 +73,8 @@ static int finish(Call *call) {
         (call_connect(call) == 0 && (call->result = sandbox_finish(&call->sandbox, NULL, false))))
         return result(call);
     /* It may have ended meanwhile, for another client or by its own timeout. */
-    AUTO_FREE char *reason = string_copy(failure());
-    return access_find(call, id) == 0 && call->result ? result(call) : call->entry ? -1 : fail("%s", reason);
+    Failure reason = failure_copy();
+    return access_find(call, id) == 0 && call->result ? result(call) : call->entry ? -1 : fail_again(&reason);
 }
 
 static void say_left_out(Call *call, json_int_t count) {

@@ -46,7 +46,7 @@ static void sweep(const State *state) {
         if (!id_is_valid(ids.items[i]) || flock(folder, LOCK_EX | LOCK_NB) < 0)
             continue;
         AUTO_JSON json_t *record = read_record(state, ids.items[i]);
-        if (!is_usable(record))
+        if (record ? !is_usable(record) : failure_is_final())
             discard(area, folder, ids.items[i]);
     }
 }
@@ -127,7 +127,7 @@ static int unpack(Call *call, int folder, json_t *record) {
     if (tree < 0 || worker_start(&worker, ARCHIVES_WORKER, ARCHIVES_UNPACK, NULL, FDS(archive, tree)) < 0)
         return -1;
     if (worker_finish(&worker, &reply, deadline_in(UNPACK_PATIENCE_MS)) < 0)
-        return reject(call, PROBLEM_INVALID, "cannot unpack the workspace: %s", failure());
+        return fail_context("cannot unpack the workspace"), blame(call, PROBLEM_INVALID);
     json_object_set_new(record, "size", json_integer((json_int_t)get_u64(&reply.body)));
     json_object_set_new(record, "entries", json_integer(get_u32(&reply.body)));
     return reader_end(&reply.body, "reply from the worker");

@@ -28,11 +28,11 @@ int e2b_files_outcome(Call *call, int result) {
     if (result == 0)
         return 0;
     if (result < 0) {
-        AUTO_FREE char *reason = string_copy(failure());
+        Failure reason = failure_copy();
         bool runs = call->sandbox.hold || call->sandbox.quarantine || sandbox_ping(&call->sandbox) == 0;
-        return runs ? fail("%s", reason)
+        return runs ? fail_again(&reason)
                     : reject(call, PROBLEM_GONE, "the sandbox %s was not found: %s",
-                             sandbox_id(&call->sandbox), reason);
+                             sandbox_id(&call->sandbox), reason.text);
     }
     for (size_t i = 0; i < COUNT_OF(problems); i++)
         if (problems[i].error == result)
@@ -136,7 +136,7 @@ static int check_form(Call *call, const Form *form, const char *path) {
 static int write_parts(Call *call, Reader body, const char *path, json_t *written) {
     AUTO_FORM Form form = {0};
     if (form_parse(head_get(call->head, "content-type"), body, &form) < 0)
-        return reject(call, PROBLEM_INVALID, "the form is malformed: %s", failure());
+        return fail_context("the form is malformed"), blame(call, PROBLEM_INVALID);
     if (check_form(call, &form, path) < 0)
         return -1;
     for (size_t i = 0; i < form.count; i++) {

@@ -13,7 +13,7 @@
 #define LOCK_COUNT 16
 
 static int open_own(const Service *service) {
-    AUTO_FREE char *path = path_join(FLEET_NODES, service->node.text);
+    AUTO_FREE char *path = path_join(FLEET_NODES, service->state.node.text);
     int fd = open_folder(service->fleet.fd, path);
     return fd < 0 ? fail_context("in the fleet's folder") : fd;
 }
@@ -132,8 +132,6 @@ int fleet_update(const Service *service, const char *id) {
 }
 
 int fleet_enter(const Service *service, const char *id) {
-    if (!equal(id_node(id).text, service->node.text))
-        return fail("the state folder has lost the node's name; restart the server");
     return fleet_check_place(service) < 0 ? -1 : fleet_update(service, id);
 }
 
@@ -144,9 +142,9 @@ int fleet_check_place(const Service *service) {
     AUTO_CLOSE int own = open_own(service);
     if (own < 0 || read_file(own, FLEET_PULSE, &holder, KIB) < 0)
         return fail_context("the node cannot use the fleet's folder");
-    return equal(buffer_text(&holder), access_secret(service, "node", service->node.text).digits)
+    return equal(buffer_text(&holder), access_secret(service, "node", service->state.node.text).digits)
                ? 0
-               : fail("another node is named %s", service->node.text);
+               : fail("another node is named %s", service->state.node.text);
 }
 
 /* Sandboxes end, and change their state, without the server. `before` has the records as they were last
@@ -155,7 +153,7 @@ static json_t *tend(const Service *service, const json_t *before) {
     AUTO_STRINGS Strings ids = {0};
     json_t *now = json_object();
     if (fleet_check_place(service) == 0)
-        fleet_ids(service, service->node.text, &ids);
+        fleet_ids(service, service->state.node.text, &ids);
     for (size_t i = 0; i < ids.count; i++) {
         const char *id = ids.items[i];
         AUTO_JSON json_t *known = json_incref(json_object_get(before, id));
@@ -178,7 +176,7 @@ static void *keep_tending(void *service) {
 /* Apart, since a large bundle must not make the node look dead. */
 static void *keep_beating(void *context) {
     const Service *service = context;
-    AUTO_FREE char *path = string_format(FLEET_NODES "/%s/" FLEET_PULSE, service->node.text);
+    AUTO_FREE char *path = string_format(FLEET_NODES "/%s/" FLEET_PULSE, service->state.node.text);
     for (bool told = false;; usleep(ROUND_US)) {
         bool fails =
             fleet_check_place(service) < 0 || (utimensat(service->fleet.fd, path, NULL, 0) < 0 &&
@@ -192,14 +190,14 @@ static void *keep_beating(void *context) {
 
 /* Two nodes of one name would each file the other's sandboxes as lost. */
 static int take_name(const Service *service) {
-    AUTO_FREE char *path = path_join(FLEET_NODES, service->node.text);
+    AUTO_FREE char *path = path_join(FLEET_NODES, service->state.node.text);
     AUTO_CLOSE int own = make_folder(service->fleet.fd, path, 0777);
     AUTO_CLOSE int bundles = make_folder(service->fleet.fd, AREA_BUNDLES, 0777);
     AUTO_CLOSE int lost = make_folder(service->fleet.fd, FLEET_LOST, 0777);
-    Digest self = access_secret(service, "node", service->node.text);
+    Digest self = access_secret(service, "node", service->state.node.text);
     if (own < 0 || bundles < 0 || lost < 0)
         return -1;
-    if (fleet_is_alive(service, service->node.text) && fleet_check_place(service) < 0)
+    if (fleet_is_alive(service, service->state.node.text) && fleet_check_place(service) < 0)
         return -1;
     return replace_file(own, FLEET_PULSE, self.digits, strlen(self.digits), 0666);
 }
@@ -207,12 +205,14 @@ static int take_name(const Service *service) {
 int fleet_join(Service *service) {
     const char *path = json_get_text(service->settings, "fleet");
     pthread_t thread;
-    snprintf(service->node.text, sizeof service->node.text, "%s", json_get_text(service->settings, "node"));
-    if (!*service->node.text)
-        return state_set_node(&service->state, service->node);
+    snprintf(service->state.node.text, sizeof service->state.node.text, "%s",
+             json_get_text(service->settings, "node"));
+    if (!*service->state.node.text)
+        return state_save_node(&service->state);
     /* It is not made: where the mount is missing, bundles would only seem to be safe. */
-    service->fleet = (State){string_copy(path), open_folder(AT_FDCWD, path)};
-    if (service->fleet.fd < 0 || take_name(service) < 0 || state_set_node(&service->state, service->node) < 0)
+    service->fleet = (State){.path = string_copy(path), .fd = open_folder(AT_FDCWD, path)};
+    if (service->fleet.fd < 0 || check_layout(service->fleet.fd) < 0 || take_name(service) < 0 ||
+        state_save_node(&service->state) < 0)
         return fail_context("cannot join the fleet at %s", path);
     AUTO_FREE char *whole = realpath(path, NULL);
     strings_add(&service->host_paths, whole ? whole : path);
@@ -240,7 +240,7 @@ void fleet_leave(Service *service) {
         for (size_t i = 0; i < json_array_size(records); i++)
             if (*json_get_text(json_array_get(records, i), "owner"))
                 hasten(service, json_array_get(records, i));
-        if (fleet_ids(service, service->node.text, &ids) == 0 && !ids.count)
+        if (fleet_ids(service, service->state.node.text, &ids) == 0 && !ids.count)
             return;
         if (!round)
             notify("waiting until every bundle is in the fleet's folder");

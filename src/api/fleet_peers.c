@@ -47,18 +47,22 @@ void fleet_find(Call *call, const char *id) {
     AUTO_FREE char *lost = string_format(FLEET_LOST "/%s" ENTRY_ENDING, id);
     AUTO_FREE char *result = string_format(AREA_BUNDLES "/%s/" RESULT_FILE, id);
     AUTO_JSON json_t *entry = read_entry(call->service, id);
-    if (!entry && (entry = json_read_versioned(fleet->fd, lost, RECORD_VERSION)))
+    if (!entry && !failure_is_inconclusive() &&
+        (entry = json_read_versioned(fleet->fd, lost, RECORD_VERSION)))
         json_object_set_new(entry, "state", json_string("lost"));
+    if (!entry && failure_is_inconclusive())
+        return;
     if ((call->result = json_read_versioned(fleet->fd, result, RESULT_VERSION)))
         call->home = fleet;
-    else
+    else if (!failure_is_inconclusive())
         call->entry = TAKE(entry);
 }
 
 int fleet_refuse(Call *call) {
     const char *id = json_get_text(call->entry, "id");
     NodeName node = id_node(id);
-    if (equal(node.text, call->service->node.text) || equal(json_get_text(call->entry, "state"), "lost"))
+    if (equal(node.text, call->service->state.node.text) ||
+        equal(json_get_text(call->entry, "state"), "lost"))
         return reject(call, PROBLEM_LOST,
                       "[cordon:lost %s] the sandbox was lost on the node %s, and left no bundle", id,
                       node.text);
@@ -72,7 +76,7 @@ int fleet_refuse(Call *call) {
 }
 
 int fleet_check_node(Call *call, const char *node) {
-    const char *own = call->service->node.text;
+    const char *own = call->service->state.node.text;
     return !*own || !*node || equal(node, own)
                ? 0
                : reject(call, PROBLEM_BUSY,
@@ -107,7 +111,7 @@ int fleet_add_others(const Call *call, json_t *records) {
     if (list_beneath(service, FLEET_NODES, &nodes) < 0)
         return -1;
     for (size_t i = 0; i < nodes.count; i++)
-        if (is_node_name(nodes.items[i]) && !equal(nodes.items[i], service->node.text) &&
+        if (is_node_name(nodes.items[i]) && !equal(nodes.items[i], service->state.node.text) &&
             fleet_is_alive(service, nodes.items[i]) && fleet_ids(service, nodes.items[i], &ids) < 0)
             return -1;
     for (size_t i = 0; i < ids.count; i++) {

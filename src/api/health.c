@@ -108,7 +108,7 @@ static int ready(Call *call) {
     const Service *service = call->service;
     if (fleet_check_place(service) < 0)
         return blame(call, PROBLEM_BUSY);
-    if (service->fleet.path && !fleet_is_alive(service, service->node.text))
+    if (service->fleet.path && !fleet_is_alive(service, service->state.node.text))
         return reject(call, PROBLEM_BUSY, "the node cannot write to the fleet's folder");
     return e2b_check_room(call) < 0 ? blame(call, PROBLEM_BUSY) : reply_empty(call);
 }

@@ -30,6 +30,10 @@ static const struct {
     [PROBLEM_QUARANTINED] = {410, "quarantined", "aborted"},
 };
 
+bool failure_is_inconclusive(void) {
+    return failure_is_shortage() || failure_cause() == CAUSE_NEWER_FORMAT;
+}
+
 int blame(Call *call, Problem problem) {
     call->problem = problem == PROBLEM_INVALID && failure_is_shortage() ? PROBLEM_BUSY : problem;
     return -1;
@@ -40,7 +44,7 @@ int reject(Call *call, Problem problem, const char *format, ...) {
     va_list arguments;
     /* What could not be read is not thereby missing. */
     if ((problem == PROBLEM_UNAUTHENTICATED || problem == PROBLEM_NOT_FOUND || problem == PROBLEM_GONE) &&
-        failure_is_shortage())
+        failure_is_inconclusive())
         return blame(call, PROBLEM_BUSY);
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);

@@ -6,6 +6,7 @@
 #include "api/process.h"
 #include "api/routes.h"
 #include "api/wishes.h"
+#include "sandbox/files.h"
 
 #define TAG_LIMIT 256
 #define KEEP_ALIVE_S 90
@@ -60,7 +61,7 @@ static int read_command(Call *call, const json_t *request, Command *command) {
             strings_add_owned(&command->environment, string_format("%s=%s", name, json_string_value(value)));
     }
     command->folder = equal(folder, "~") || starts_with(folder, "~/")
-                          ? string_format(WORKLOAD_HOME "%s", folder + 1)
+                          ? string_format("%s%s", files_home(call->record), folder + 1)
                           : string_copy(folder);
     command->terminal = json_is_object(pty);
     return read_size(call, pty, &command->rows, &command->columns);

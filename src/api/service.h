@@ -14,8 +14,7 @@
 
 typedef struct Service {
     State state;
-    State fleet; /* the folder that the nodes share; its path is NULL outside a fleet */
-    NodeName node;
+    State fleet;        /* the folder that the nodes share; its path is NULL outside a fleet */
     Policy policy;      /* the most that any client gets */
     json_t *settings;   /* see cli/serve.c */
     Strings host_paths; /* which no reply names */

@@ -19,7 +19,7 @@ bool secrets_equal(const char *a, const char *b) {
 
 json_t *token_by_id(const State *state, const char *id) {
     AUTO_FREE char *path = string_format(AREA_TOKENS "/%s.json", id);
-    if (text_is_hex(id, CLAIM_NAME_LENGTH) && (faccessat(state->fd, path, F_OK, 0) == 0 || errno != ENOENT))
+    if (text_is_hex(id, ID_DIGITS) && (faccessat(state->fd, path, F_OK, 0) == 0 || errno != ENOENT))
         return json_read_versioned(state->fd, path, TOKEN_VERSION);
     errno = ENOENT;
     return fail("the token is not known, or was removed"), NULL;
@@ -27,7 +27,7 @@ json_t *token_by_id(const State *state, const char *id) {
 
 json_t *token_verify(const State *state, const char *token) {
     Digest digest = digest_of(token, strlen(token));
-    AUTO_FREE char *id = string_from(digest.digits, CLAIM_NAME_LENGTH);
+    AUTO_FREE char *id = string_from(digest.digits, ID_DIGITS);
     AUTO_JSON json_t *terms = token_by_id(state, id);
     if (terms && !secrets_equal(json_get_text(terms, "sha256"), digest.digits))
         return token_by_id(state, "");
@@ -71,9 +71,9 @@ char *token_create(const State *state, json_t *terms) {
     text_hex(digits, random, sizeof random);
     AUTO_FREE char *token = string_format(TOKEN_PREFIX "%s", digits);
     Digest digest = digest_of(token, strlen(token));
-    AUTO_FREE char *file = string_format("%.*s.json", CLAIM_NAME_LENGTH, digest.digits);
+    AUTO_FREE char *file = string_format("%.*s.json", ID_DIGITS, digest.digits);
     json_object_update_new(terms, json_pack("{si ss# ss}", "version", TOKEN_VERSION, "id", digest.digits,
-                                            CLAIM_NAME_LENGTH, "created", format_now().text));
+                                            ID_DIGITS, "created", format_now().text));
     AUTO_JSON json_t *stored = json_deep_copy(terms);
     AUTO_BUFFER Buffer text = {0};
     json_object_set_new(stored, "sha256", json_string(digest.digits));
@@ -90,7 +90,7 @@ int token_remove(const State *state, const char *reference) {
     AUTO_FREE char *file = string_format("%s.json", id);
     if (area < 0)
         return -1;
-    if (!text_is_hex(id, CLAIM_NAME_LENGTH) || faccessat(area, file, F_OK, 0) < 0)
+    if (!text_is_hex(id, ID_DIGITS) || faccessat(area, file, F_OK, 0) < 0)
         return fail("there is no token with that id or name; `cordon token ls` lists them");
     /* A power cut must not bring it back. */
     return unlinkat(area, file, 0) < 0 || fsync(area) < 0 ? fail_errno("cannot remove the token") : 0;

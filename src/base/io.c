@@ -72,7 +72,7 @@ int write_patiently(int fd, const void *bytes, size_t length, int64_t patience_m
             if (wait_for(fd, POLLOUT, patience_ms ? deadline_in(patience_ms) : NO_DEADLINE) < 0)
                 return -1;
         } else if (errno != EINTR) {
-            return fail("%s", strerror(errno));
+            return fail_because(errno, "%s", strerror(errno));
         }
     }
     return 0;
@@ -87,7 +87,7 @@ ssize_t read_some(int fd, void *bytes, size_t length, Deadline deadline) {
         if (count >= 0)
             return count;
         if (errno != EINTR && errno != EAGAIN)
-            return fail("%s", strerror(errno));
+            return fail_because(errno, "%s", strerror(errno));
         wait = true;
     }
 }

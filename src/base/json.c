@@ -84,7 +84,8 @@ json_t *json_parse_versioned(const Buffer *text, const char *what, int version) 
     else if (found < 1)
         fail("%s is damaged: it has no version", what);
     else if (found > version)
-        fail("%s has format version %lld, which needs a newer Cordon", what, found);
+        fail_because(CAUSE_NEWER_FORMAT, "%s has format version %lld, which needs a newer Cordon", what,
+                     found);
     else
         return TAKE(document);
     return NULL;

@@ -56,9 +56,17 @@ int message_send_text(int socket, uint32_t type, const char *text) {
 }
 
 int message_reply(int socket, int result, const Buffer *body, const Fds *fds) {
-    if (result < 0)
-        return message_send_text(socket, MESSAGE_FAILED, failure());
-    return message_send(socket, MESSAGE_OK, body, fds);
+    if (result >= 0)
+        return message_send(socket, MESSAGE_OK, body, fds);
+    AUTO_BUFFER Buffer why = {0};
+    put_string(&why, failure());
+    put_u32(&why, (uint32_t)failure_cause());
+    return message_send(socket, MESSAGE_FAILED, &why, NULL);
+}
+
+int get_failure(Reader *body) {
+    const char *text = get_string(body);
+    return fail_because((int)get_u32(body), "%s", text);
 }
 
 static ssize_t next_length(int socket, Deadline deadline) {
@@ -126,7 +134,7 @@ int message_await_reply(int socket, Message *reply, Deadline deadline) {
             return 0;
         if (reply->type != MESSAGE_NOTICE) {
             errno = EREMOTE;
-            return fail("%s", reply->type == MESSAGE_FAILED ? get_string(&reply->body) : "unexpected reply");
+            return reply->type == MESSAGE_FAILED ? get_failure(&reply->body) : fail("unexpected reply");
         }
         notify("%s", get_string(&reply->body));
     }

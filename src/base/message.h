@@ -9,7 +9,7 @@
 /* Every request is answered by any number of notices and then one of the other two. */
 enum {
     MESSAGE_OK = 1,
-    MESSAGE_FAILED,    /* string: why */
+    MESSAGE_FAILED,    /* string: why; u32: the cause */
     MESSAGE_NOTICE,    /* string: one line for the user */
     MESSAGE_FIRST_OWN, /* each protocol numbers its own types from here */
 };
@@ -38,6 +38,8 @@ int message_send(int socket, uint32_t type, const Buffer *body, const Fds *fds);
 int message_send_text(int socket, uint32_t type, const char *text);
 /* Answers a request: with MESSAGE_OK, or, if `result` is negative, with the recorded failure. */
 int message_reply(int socket, int result, const Buffer *body, const Fds *fds);
+/* Records the failure that MESSAGE_FAILED tells of. */
+int get_failure(Reader *body);
 /* Frees what `message` held before. A closed socket fails with EPIPE. */
 int message_receive(int socket, Message *message, Deadline deadline);
 /* -1 if the message has no such descriptor. */

@@ -46,7 +46,7 @@ static int fork_under_keeper(int report) {
     int status = 0;
     pid_t pid = fork();
     if (pid <= 0)
-        return pid < 0 ? fail("%s", strerror(errno)) : 0;
+        return pid < 0 ? fail_because(errno, "%s", strerror(errno)) : 0;
     close(report);
     waitpid(pid, &status, 0);
     _exit(WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status));
@@ -70,7 +70,7 @@ static int become_program(const Spawn *spawn, int *report) {
     if (spawn->seal && spawn->seal(spawn->context) < 0)
         return -1;
     execve(spawn->path, spawn->arguments, spawn->environment ? spawn->environment : no_environment);
-    return fail("%s", strerror(errno));
+    return fail_because(errno, "%s", strerror(errno));
 }
 
 static pid_t fork_into_namespace(void) {
@@ -94,18 +94,22 @@ int child_start(Child *child, const Spawn *spawn) {
         return fail_errno("cannot start %s", spawn->path);
     if (pid == 0) {
         become_program(spawn, &report_write);
-        write_all(report_write, failure(), strlen(failure()));
+        Failure reason = failure_copy();
+        write_all(report_write, &reason, sizeof reason);
         _exit(EXIT_CORDON_FAILED);
     }
     close_fd(&report_write);
     *child = (Child){.pid = pid, .pidfd = (int)syscall(SYS_pidfd_open, pid, 0)};
-    AUTO_BUFFER Buffer report = {0};
-    if (child->pidfd < 0)
-        buffer_printf(&report, "%s", strerror(errno));
-    else if (read_to_end(report_read, &report, 4 * KIB) == 0 && report.length == 0)
+    /* A write of this size to a pipe comes whole. */
+    Failure reason;
+    ssize_t length = child->pidfd < 0 ? fail_because(errno, "%s", strerror(errno))
+                                      : read_some(report_read, &reason, sizeof reason, NO_DEADLINE);
+    if (length == 0)
         return 0;
+    if (length == sizeof reason)
+        fail_again(&reason);
     child_kill(child);
-    return fail("cannot start %s: %s", spawn->path, buffer_text(&report));
+    return fail_context("cannot start %s", spawn->path);
 }
 
 static void reap(Child *child) {

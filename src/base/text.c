@@ -138,9 +138,9 @@ int parse_size(const char *text, uint64_t *bytes) {
 int parse_duration(const char *text, uint64_t *milliseconds) {
     double value = 0;
     const char *rest = parse_decimal(text, &value);
-    value *= !rest ? 1 : *rest == 'h' ? 3600 : *rest == 'm' ? 60 : 1;
-    if (!rest || (*rest && (rest[1] || !strchr("smh", *rest))) || value > 1e9)
-        return fail("\"%s\" is not a duration: give seconds, or a number with s, m or h", text);
+    value *= !rest ? 1 : *rest == 'd' ? 86400 : *rest == 'h' ? 3600 : *rest == 'm' ? 60 : 1;
+    if (!rest || (*rest && (rest[1] || !strchr("smhd", *rest))) || value > 1e9)
+        return fail("\"%s\" is not a duration: give seconds, or a number with s, m, h or d", text);
     /* Rounded up, since zero means no limit. */
     *milliseconds = (uint64_t)(value * 1000 + 0.5);
     if (*milliseconds == 0 && value > 0)

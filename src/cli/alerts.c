@@ -18,8 +18,8 @@ static int deliver(const State *state, const json_t *letter) {
 static int test(int count, char **arguments) {
     AUTO_SANDBOX_OPTIONS SandboxOptions options = {0};
     AUTO_STATE State state = {0};
-    uint8_t random[CLAIM_NAME_LENGTH / 2];
-    char id[CLAIM_NAME_LENGTH + 1];
+    uint8_t random[ID_DIGITS / 2];
+    char id[ID_DIGITS + 1];
     if (sandbox_options_parse(&options, count, arguments) < 0 ||
         expect_words(count, arguments, 0, 0, NULL) < 0 || state_open(&state) < 0 ||
         random_bytes(random, sizeof random) < 0)

@@ -187,9 +187,9 @@ static int run(Sandbox *sandbox, const int streams[STREAMS_PER_COMMAND], int sig
     if (start_pumps(sandbox, streams) < 0)
         return -1;
     if (await_exit(sandbox, signals, result) < 0) {
-        AUTO_FREE char *reason = string_copy(failure());
+        KEEP_FAILURE;
         await_output(signals, deadline_in(1000));
-        return fail("%s", reason);
+        return -1;
     }
     if (await_output(signals, result->timed_out ? deadline_in(TIMED_OUT_PATIENCE_MS) : NO_DEADLINE) < 0)
         return -1;

@@ -93,14 +93,14 @@ static int take(const HookSetup *setup, bool has_options, json_t **event, Answer
     AUTO_STATE State state = {0};
     AUTO_SLIP Slip slip = {0};
     bool is_ready = has_options && state_open(&state) == 0 && slip_new(&state, &slip) == 0;
-    AUTO_FREE char *reason = string_copy(failure());
+    Failure reason = failure_copy();
     *event = hook_read(setup->dialect, STDIN_FILENO);
     if (event_is(*event, "call"))
         slip_withdraw(&slip);
     else if (!is_ready)
         losses_note_without_state();
     if (!is_ready)
-        return fail("%s", reason);
+        return fail_again(&reason);
     if (*json_get_text(*event, "refused"))
         return fail("%s", json_get_text(*event, "refused"));
     return *event ? take_event(setup, &state, *event, &slip, answer) : -1;

@@ -61,6 +61,13 @@ static bool makes_base(const Build *build) {
     return build->packages.length || build->mirror || build->from;
 }
 
+static bool names_image(const Strings *options) {
+    for (size_t i = 0; i < options->count; i++)
+        if (equal(options->items[i], "--image") || starts_with(options->items[i], "--image="))
+            return true;
+    return false;
+}
+
 static int check(const Build *build, const char *other_option) {
     const Derivation *derivation = &build->derivation;
     if (!derivation->command && (other_option || derivation->locks.count))
@@ -71,7 +78,7 @@ static int check(const Build *build, const char *other_option) {
         return fail("a setup takes none of -t, --json and --issue");
     if (derivation->locks.count && !derivation->spec.workspace)
         return fail("--lock needs a workspace");
-    if (derivation->command && makes_base(build) && strings_contain(&build->others, "--image"))
+    if (derivation->command && makes_base(build) && names_image(&build->others))
         return fail("--image names the base, and so does --packages or --from: give only one");
     return check_name("image", derivation->name);
 }
@@ -117,7 +124,7 @@ static int set_up(const State *state, Build *build) {
                               policy_check_organisation(policy) < 0 || make_base(state, build, base) < 0))
         return -1;
     int result = derive_image(state, &build->derivation, &derived);
-    AUTO_FREE char *reason = string_copy(failure());
+    Failure reason = failure_copy();
     report_limits(&derived.sandbox, json_object_get(derived.result, "limits_reached"));
     report_refusals(derived.ending.refusals);
     if (result == 0) {
@@ -133,8 +140,8 @@ static int set_up(const State *state, Build *build) {
                  : derived.ending.timed_out ? EXIT_TIMED_OUT
                                             : -1;
     if (status < 0)
-        return fail("%s", reason);
-    notify("%s", derived.hold ? "no image was built" : reason);
+        return fail_again(&reason);
+    notify("%s", derived.hold ? "no image was built" : reason.text);
     return status;
 }
 

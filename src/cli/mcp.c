@@ -47,4 +47,5 @@ static int mcp(int count, char **arguments) {
 
 const Verb verb_mcp = {"mcp", mcp,
                        "Give an agent tools that work in one sandbox, over the Model Context Protocol",
-                       "[OPTIONS]\n\nThose of `cordon create`, without --json, --wait and --trust-command"};
+                       "[OPTIONS]\n\nThose of `cordon create`, without --json, --wait, --trust-command, -t, "
+                       "--agent and --service"};

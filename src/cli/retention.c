@@ -1,10 +1,9 @@
 #include "sandbox/retention.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 
 #include "cli/cli.h"
-
-#define LONGEST_AGE_MS (UINT64_C(36500) * 86400000)
 
 static json_t *usage_to_json(const Usage *usage) {
     return json_pack("{sI sI}", "count", (json_int_t)usage->count, "size", (json_int_t)usage->size);
@@ -31,8 +30,8 @@ static int report(int count, char **arguments, bool removes) {
                                       usage_to_json(&holdings.removed));
     if (json)
         return print_json(all);
-    AUTO_FREE char *hours = string_format("%gh", (double)limits.age_ms / 3600000);
-    STRINGS_ADD(&cells, "age", limits.age_ms ? hours : "no limit", "size",
+    AUTO_FREE char *days = string_format("%gd", (double)limits.age_ms / 86400000);
+    STRINGS_ADD(&cells, "age", limits.age_ms ? days : "no limit", "size",
                 limits.size ? format_size(limits.size).text : "no limit");
     add_usage(&cells, "kept", &holdings.kept);
     add_usage(&cells, "open incidents", &holdings.open);
@@ -55,6 +54,7 @@ static int set(int count, char **arguments) {
     AUTO_STATE State state = {0};
     const char *age = NULL, *size = NULL;
     Retention limits;
+    Holdings holdings;
     int option;
     while ((option = next_option(count, arguments, "", options)) > 0)
         *(option == 'a' ? &age : &size) = optarg;
@@ -65,21 +65,27 @@ static int set(int count, char **arguments) {
     /* With both, a damaged file is replaced. */
     if (state_open(&state) < 0 || ((!age || !size) && retention_read(&state, &limits) < 0))
         return -1;
-    if (age && (parse_duration(age, &limits.age_ms) < 0 ||
-                (limits.age_ms > LONGEST_AGE_MS && fail("it is over 100 years"))))
+    if (age && parse_duration(age, &limits.age_ms) < 0)
         return fail_context("--age");
+    /* Taken for seconds, a number of days would cost every bundle. */
+    if (age && limits.age_ms && !isalpha((uint8_t)age[strlen(age) - 1]))
+        return fail("--age needs a unit, as in %.20sd", age);
     if (size && equal(size, "0"))
         limits.size = 0;
     else if (size &&
              (parse_size(size, &limits.size) < 0 || (limits.size > INT64_MAX && fail("it is too large"))))
         return fail_context("--size");
-    return retention_save(&state, &limits);
+    if (retention_save(&state, &limits) < 0 || retention_apply(&state, false, &holdings) < 0)
+        return -1;
+    if (holdings.removed.count)
+        notify("the bundles or evidence of %" PRIu64 " sandboxes are now due to go", holdings.removed.count);
+    return 0;
 }
 
 static int retention(int count, char **arguments) {
     const Verb *const verbs[] = {
         &(Verb){"show", show, "Print the limits, and what the state folder holds", "[--json]"},
-        &(Verb){"set", set, "Change the limits; 0 is for none", "[--age SECONDS] [--size SIZE]"},
+        &(Verb){"set", set, "Change the limits; 0 is for none", "[--age DURATION] [--size SIZE]"},
         &(Verb){"apply", apply, "Remove now what is beyond them", "[--json]"}, NULL};
     return run_subcommand(verbs, count, arguments);
 }

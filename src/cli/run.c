@@ -20,7 +20,7 @@ static int report_loss(const State *state, Sandbox *sandbox) {
     return EXIT_QUARANTINED;
 }
 
-/* Ends the sandbox. Without a `command`, it did not get as far as that. */
+/* Ends the sandbox. Without a `command`, that is because of a hold or of the recorded failure. */
 static int conclude(const State *state, Sandbox *sandbox, const Command *command,
                     const CommandResult *ending) {
     AUTO_JSON json_t *hold = TAKE(sandbox->hold);
@@ -81,7 +81,7 @@ static int run(int count, char **arguments) {
         return conclude(&state, &sandbox, NULL, NULL);
     CommandTerms terms = {.timeout_ms = options.policy.timeout_ms, .is_main = true};
     if (attach_and_run(&state, &sandbox, &command, terms, &ending) < 0 && !sandbox.hold)
-        return report_loss(&state, &sandbox);
+        return ending.has_ended ? conclude(&state, &sandbox, NULL, NULL) : report_loss(&state, &sandbox);
     services_report_failures(&options.services);
     return conclude(&state, &sandbox, &command, &ending);
 }

@@ -87,8 +87,8 @@ static int take_report(Gate *gate, Deadline deadline) {
     if (report.type == PROXY_CLOSED && gate->open > 0)
         return gate->open--, 0;
     if (report.type != PROXY_EVENT)
-        return fail("%s", report.type == MESSAGE_FAILED ? get_string(&report.body)
-                                                        : "the proxy sent what it should not");
+        return report.type == MESSAGE_FAILED ? get_failure(&report.body)
+                                             : fail("the proxy sent what it should not");
     get_network_event(&report.body, &event);
     if (reader_end(&report.body, "event from the proxy") < 0)
         return -1;

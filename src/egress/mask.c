@@ -62,6 +62,9 @@ void mask_add(Mask *mask, const char *secret) {
     add_pattern(mask, secret);
     text_hex(hex, secret, strlen(secret));
     add_pattern(mask, hex);
+    for (char *digit = hex; *digit; digit++)
+        *digit = (char)toupper(*digit);
+    add_pattern(mask, hex);
     for (size_t offset = 0; offset < 3; offset++) {
         add_base64(mask, secret, offset, sodium_base64_VARIANT_ORIGINAL);
         add_base64(mask, secret, offset, sodium_base64_VARIANT_URLSAFE);

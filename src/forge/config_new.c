@@ -6,9 +6,11 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/message.h"
 #include "egress/config.h"
 #include "forge/gateway.h"
 #include "forge/packs.h"
+#include "policy/refs.h"
 #include "policy/remote.h"
 #include "policy/rule.h"
 
@@ -86,6 +88,10 @@ json_t *forge_config_new(const Policy *policy, const char *url, const char *work
         check_token(policy, token) < 0 || check_no_secret(policy, token) < 0 ||
         read_app_key(policy, workspace, &key) < 0 || egress_authorities(policy, &certificates, &bundle) < 0)
         return NULL;
+    if (!ref_is_protected(&policy->protected_branches, "refs/heads/main") &&
+        !ref_is_protected(&policy->protected_branches, "refs/heads/master"))
+        notify("git.protected covers neither main nor master, so a push to them needs no approval: a "
+               "policy's list replaces the default");
     AUTO_FREE char *normal = remote_url(&address);
     AUTO_FREE char *identity = remote_identity(&address);
     AUTO_FREE char *api = api_of(policy, &address);

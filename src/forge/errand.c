@@ -48,7 +48,7 @@ int errand_step(const Gateway *gateway, Errand *errand, Message *message, Deadli
     if (message->type == MESSAGE_OK)
         return 0;
     if (message->type == MESSAGE_FAILED)
-        return fail("%s", get_string(&message->body));
+        return get_failure(&message->body);
     if (message->type == MESSAGE_NOTICE)
         return notify("%s", get_string(&message->body)), 1;
     int result = answer(gateway, errand, message, &reply, &fd);

@@ -163,8 +163,8 @@ static int have_cleared(const Push *push, int *attestation) {
 }
 
 static int add_evidence_refs(Updates *updates, const char *commit) {
-    uint8_t random[CLAIM_NAME_LENGTH / 2];
-    char name[CLAIM_NAME_LENGTH + 1];
+    uint8_t random[ID_DIGITS / 2];
+    char name[ID_DIGITS + 1];
     ObjectId evidence;
     if (!object_id_parse(commit, &evidence) || random_bytes(random, sizeof random) < 0)
         return fail("cannot name the push's attestation");

@@ -31,7 +31,7 @@ void slip_withdraw(Slip *slip) {
 }
 
 int slip_new(const State *state, Slip *slip) {
-    uint8_t random[CLAIM_NAME_LENGTH / 2];
+    uint8_t random[ID_DIGITS / 2];
     AUTO_CLOSE int folder = state_area(state, AREA_CONVERSATIONS "/" SLIPS);
     AUTO_CLOSE int fd = folder < 0 ? -1 : make_unnamed_file(folder, 0);
     if (fd < 0 || lock_fd(fd, LOCK_EX) < 0 || random_bytes(random, sizeof random) < 0)

@@ -8,7 +8,7 @@
 #include "hook/talk.h"
 
 typedef struct Slip {
-    char name[CLAIM_NAME_LENGTH + 1]; /* "" if there is none */
+    char name[ID_DIGITS + 1]; /* "" if there is none */
     int folder, fd;
 } Slip;
 

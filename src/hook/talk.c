@@ -62,7 +62,7 @@ static int await_quietly(Worker *packer) {
         if (message_receive(packer->socket, &message, NO_DEADLINE) < 0)
             return worker_explain_end(packer);
     } while (message.type == MESSAGE_NOTICE);
-    return message.type == MESSAGE_OK ? 0 : fail("%s", get_string(&message.body));
+    return message.type == MESSAGE_OK ? 0 : get_failure(&message.body);
 }
 
 int talk_check_workspace(const Talk *talk) {

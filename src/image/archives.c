@@ -16,9 +16,9 @@ void archive_release(Archive **archive) {
 
 int archive_failure(Archive *archive) {
     const char *reason = archive_error_string(archive);
-    return fail("%s%s%s", reason ? reason : "the archive is damaged",
-                archive_errno(archive) == ENOSPC ? ": " : "",
-                archive_errno(archive) == ENOSPC ? strerror(ENOSPC) : "");
+    return fail_because(archive_errno(archive), "%s%s%s", reason ? reason : "the archive is damaged",
+                        archive_errno(archive) == ENOSPC ? ": " : "",
+                        archive_errno(archive) == ENOSPC ? strerror(ENOSPC) : "");
 }
 
 Archive *archive_open_tar(int fd) {

@@ -10,6 +10,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "policy/credential.h"
+#include "policy/remote.h"
 #include "policy/rule.h"
 #include "wire/guard.h"
 
@@ -215,4 +216,12 @@ char *alert_file_item(const char *text) {
         return string_copy(text);
     return *text && *text != '~' && getcwd(folder, sizeof folder) ? path_join(folder, text)
                                                                   : REJECT("\"%s\" is not a path", text);
+}
+
+bool item_is_relative_file(char *(*normalise)(const char *), const char *text) {
+    bool is_auto = equal(text, "auto"), is_none = equal(text, "none");
+    return *text && *text != '/' && *text != '~' &&
+           (normalise == file_item || (normalise == auto_or_file_item && !is_auto) ||
+            (normalise == none_or_file_item && !is_none) ||
+            (normalise == alert_file_item && !is_auto && !is_none));
 }

@@ -34,3 +34,5 @@ char *webhook_item(const char *text);
 char *auto_or_file_item(const char *text);
 char *syslog_item(const char *text);
 char *alert_file_item(const char *text);
+/* Whether the function would take the text for a file of the host's, by a relative path. */
+bool item_is_relative_file(char *(*normalise)(const char *), const char *text);

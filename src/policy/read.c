@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "policy/items.h"
 #include "policy/policy.h"
 
 #define POLICY_MAX_SIZE (256 * KIB)
@@ -11,6 +12,7 @@
 typedef struct Parser {
     yaml_parser_t yaml;
     yaml_event_t event;
+    const char *path;
     size_t line;
     Policy *policy;
     Strings seen;
@@ -75,7 +77,11 @@ static char *next_key(Parser *parser, const char *section, int *result) {
 static int set_scalar(Parser *parser, const Setting *setting, const char *name) {
     if (!at(parser, YAML_SCALAR_EVENT) || (at_null(parser) && !name))
         return fail("%s: a single value is needed here", setting->key);
-    AUTO_FREE char *text = string_format("%s%s%s", name ? name : "", name ? "=" : "", scalar(parser));
+    /* Not from the current folder, which is often the workspace. */
+    AUTO_FREE char *text = item_is_relative_file(setting->normalise, scalar(parser))
+                               ? string_format("%.*s%s", (int)(path_name(parser->path) - parser->path),
+                                               parser->path, scalar(parser))
+                               : string_format("%s%s%s", name ? name : "", name ? "=" : "", scalar(parser));
     if (name && strchr(name, '='))
         return fail("%s: the name \"%s\" cannot hold =", setting->key, name);
     return policy_set(parser->policy, setting, text) < 0 ? fail_context("%s", setting->key) : 0;
@@ -181,7 +187,7 @@ static int read_stream(Parser *parser) {
 
 int policy_read(Policy *policy, const char *path) {
     AUTO_BUFFER Buffer text = {0};
-    CLEANUP(parser_free) Parser parser = {.policy = policy};
+    CLEANUP(parser_free) Parser parser = {.path = path, .policy = policy};
     if (read_file(AT_FDCWD, path, &text, POLICY_MAX_SIZE) < 0)
         return -1;
     if (!yaml_parser_initialize(&parser.yaml))

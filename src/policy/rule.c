@@ -44,6 +44,10 @@ static int parse_path(const char *path, Rule *rule) {
     while (length > 0 && path[length - 1] == '*' && strspn(path + length - 2, "/*") >= 2)
         length--;
     length -= length > 0 && path[length - 1] == '/';
+    if (memmem(path, length, "**", 2))
+        return fail(
+            "the path %s has ** before its end; * stands for a part of one segment, and nothing for several",
+            path);
     rule->path = length ? string_from(path, length) : NULL;
     return 0;
 }

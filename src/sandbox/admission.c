@@ -22,15 +22,19 @@ static uint64_t read_figure(const char *path, const char *key, uint64_t missing)
 }
 
 /* The least that any cgroup from `folder` up has left, counting only memory that cannot be reclaimed. */
-static uint64_t cgroup_room(const char *root, char *folder, const char *limit_file, const char *used_key) {
+static uint64_t cgroup_room(const char *root, char *folder, const char *limit_file, const char *own_key,
+                            const char *shared_key) {
     uint64_t room = UINT64_MAX;
     for (char *slash = folder + strlen(folder); slash; slash = strrchr(folder, '/')) {
         *slash = 0;
         AUTO_FREE char *limit_path = string_format("%s%s/%s", root, folder, limit_file);
         AUTO_FREE char *usage_path = string_format("%s%s/memory.stat", root, folder);
         uint64_t limit = read_figure(limit_path, "", UINT64_MAX);
-        if (limit < INT64_MAX / 2)
-            room = smaller(room, limit - smaller(limit, read_figure(usage_path, used_key, 0)));
+        if (limit >= INT64_MAX / 2)
+            continue;
+        /* All of a gVisor guest's memory is of the second kind. */
+        uint64_t used = read_figure(usage_path, own_key, 0) + read_figure(usage_path, shared_key, 0);
+        room = smaller(room, limit - smaller(limit, used));
     }
     return room;
 }
@@ -42,10 +46,11 @@ static uint64_t free_memory(void) {
     for (char *rest = (char *)groups.data, *line; (line = strsep(&rest, "\n"));) {
         char *separate = strstr(line, ":memory:");
         if (starts_with(line, "0::"))
-            room = smaller(room, cgroup_room("/sys/fs/cgroup", line + strlen("0::"), "memory.max", "anon "));
+            room = smaller(
+                room, cgroup_room("/sys/fs/cgroup", line + strlen("0::"), "memory.max", "anon ", "\nshmem "));
         else if (separate)
             room = smaller(room, cgroup_room("/sys/fs/cgroup/memory", separate + strlen(":memory:"),
-                                             "memory.limit_in_bytes", "total_rss "));
+                                             "memory.limit_in_bytes", "total_rss ", "total_shmem "));
     }
     return room;
 }

@@ -14,14 +14,18 @@
 #define CONTROL_SOCKET "control"
 #define RECORD_FILE "record.json"
 #define RECORD_VERSION 1
+/* In the first event. */
+#define EVENTS_VERSION 1
+/* There while nothing is written to the bundle's folder that the record names. */
+#define BUNDLE_UNUSED "unused"
 /* To the folder that CONTROL_FINISH has named. */
 #define BUNDLE_LINK "bundle"
 
 typedef enum Control {
     /* Only as the first message, from the process that started the supervisor.
-     * Machine, string state path. Descriptors: state folder, root drive, snapshot memory, snapshot devices,
-     * and a turn (sandbox/admission.h). Answered twice: at once with string id and descriptors: the
-     * workspace's drive, the scope; and again when the VM runs. */
+     * Machine, string state path, string node. Descriptors: state folder, root drive, snapshot memory,
+     * snapshot devices, and a turn (sandbox/admission.h). Answered twice: at once with string id and
+     * descriptors: the workspace's drive, the scope; and again when the VM runs. */
     CONTROL_LAUNCH = MESSAGE_FIRST_OWN,
     /* Binding. Descriptors: the scan's order, the signing key, the taint journal, and the bundle's folder if
      * it names one. -> string JSON: published ports */

@@ -14,6 +14,7 @@
 #include "sandbox/discreet.h"
 #include "sandbox/issue.h"
 #include "sandbox/pool.h"
+#include "sandbox/retention.h"
 #include "sandbox/sandbox.h"
 #include "scan/order.h"
 #include "taint/checker.h"
@@ -256,6 +257,8 @@ int sandbox_create(const State *state, const SandboxSpec *spec, Sandbox *sandbox
         return fail("the task is longer than the limit of %s", format_size(TASK_MAX_LENGTH).text);
     if (spec->base && (!workspace || !*spec->base))
         return fail("--base needs a revision, and a workspace");
+    if (retention_admit_sandbox(state) < 0)
+        return -1;
     AUTO_CLOSE int scan_order = scan_order_new(spec->policy);
     if (scan_order < 0 || scan_order_prepare(scan_order, spec->policy, workspace, spec->base) < 0)
         return -1;
@@ -269,7 +272,7 @@ int sandbox_create(const State *state, const SandboxSpec *spec, Sandbox *sandbox
     AUTO_FRESH Fresh fresh = NO_FRESH;
     Packing packing = {state, spec, is_local ? workspace : spec->workspace};
     /* A pooled VM is among the server's processes, which a scheduler counts and ends together. */
-    bool warm = (spec->owner || !*state_node(state).text) && pool_take(state, spec->policy, &fresh);
+    bool warm = (spec->owner || !*state->node.text) && pool_take(state, spec->policy, &fresh);
     int result = warm ? pack(&fresh, &packing) : fresh_start(state, spec->policy, &fresh, pack, &packing);
     if (result == 0)
         failure_forget();
@@ -297,10 +300,10 @@ int sandbox_create(const State *state, const SandboxSpec *spec, Sandbox *sandbox
         return 0;
     }
     /* The supervisor hangs up once it has cleared everything away. */
-    AUTO_FREE char *reason = string_copy(failure());
+    KEEP_FAILURE;
     if (fresh.socket >= 0 && shutdown(fresh.socket, SHUT_WR) == 0)
         wait_for(fresh.socket, POLLRDHUP, deadline_in(5000));
     sandbox->socket = -1;
     sandbox_close(sandbox);
-    return fail("%s", reason);
+    return -1;
 }

@@ -136,10 +136,10 @@ static json_t *capture(const State *state, Sandbox *sandbox, const Image *base, 
 /* `result` says how it went until now. A trap can spring up to the very end. */
 static int finish(const State *state, Derived *derived, int result) {
     Sandbox *sandbox = &derived->sandbox;
-    AUTO_FREE char *reason = string_copy(failure());
+    Failure reason = failure_copy();
     if (!(derived->result = sandbox_finish(sandbox, NULL, true))) {
         if (result == 0)
-            string_set(&reason, failure());
+            reason = failure_copy();
         result = -1;
         sandbox_was_quarantined(state, sandbox);
         sandbox_abandon(state, sandbox);
@@ -151,7 +151,7 @@ static int finish(const State *state, Derived *derived, int result) {
         return fail("its setup was quarantined; see `cordon quarantine show %s`", sandbox_id(sandbox));
     if (result == 0 && equal(json_get_text(derived->result, "outcome"), outcome_name(OUTCOME_FAILED)))
         return fail("%s (bundle: %s)", json_get_text(derived->result, "error"), sandbox->bundle);
-    return result < 0 ? fail("%s (bundle: %s)", reason, sandbox->bundle) : 0;
+    return result < 0 ? fail("%s (bundle: %s)", reason.text, sandbox->bundle) : 0;
 }
 
 static int build(const State *state, const Derivation *derivation, const Image *base, json_t *setup,

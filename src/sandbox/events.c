@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "sandbox/bundle.h"
+#include "sandbox/control.h"
 #include "sandbox/records.h"
 #include "trust/steps.h"
 
@@ -50,6 +51,10 @@ static int take_lines(Buffer *input, size_t *number, TakeEvent *take, void *cont
         ++*number;
         if (!json_is_object(event))
             return fail("line %zu of the log is damaged", *number);
+        if (json_get_number(event, "version") > EVENTS_VERSION)
+            return fail_because(CAUSE_NEWER_FORMAT,
+                                "the log has format version %lld, which needs a newer Cordon",
+                                json_get_number(event, "version"));
         if (take(context, event) < 0)
             return -1;
     }

@@ -40,12 +40,14 @@ static int conclude(Sandbox *sandbox, const FileRequest *request, int result, Me
     int error = result < 0 ? -1 : (int)get_u32(&reply->body);
     if (!error)
         return 0;
-    AUTO_FREE char *reason = string_copy(failure());
+    Failure reason = failure_copy();
     if (sandbox_ping(sandbox) < 0)
         return -1;
-    return error > 0 ? explain(request, error, limit)
-                     : fail("cannot %s %.500s: %s. The sandbox may be at its limit of processes or memory.",
-                            request->verb, request->path, reason);
+    return error > 0
+               ? explain(request, error, limit)
+               : fail_because(reason.cause,
+                              "cannot %s %.500s: %s. The sandbox may be at its limit of processes or memory.",
+                              request->verb, request->path, reason.text);
 }
 
 static int open_service(Sandbox *sandbox) {
@@ -83,11 +85,11 @@ static int begin_change(Sandbox *sandbox, const FileRequest *request) {
 /* Returns `error`, once the step is signed. */
 static int end_change(Sandbox *sandbox, int error) {
     AUTO_BUFFER Buffer body = {0};
-    AUTO_FREE char *reason = string_copy(failure());
+    Failure reason = failure_copy();
     put_u8(&body, error < 0 ? CHANGE_BROKE_OFF : error ? CHANGE_REFUSED : CHANGE_DONE);
     if (sandbox_ask(sandbox, CONTROL_END_CHANGE, &body, NULL, NULL) < 0)
         return -1;
-    fail("%s", reason);
+    fail_again(&reason);
     return error;
 }
 

@@ -10,10 +10,14 @@
 #include "sandbox/provenance.h"
 #include "taint/checker.h"
 
+const char *files_home(const json_t *record) {
+    return json_is_true(json_object_get(json_object_get(record, "resources"), "root")) ? "/root"
+                                                                                       : WORKLOAD_HOME;
+}
+
 char *files_resolve(const Sandbox *sandbox, const char *given) {
-    bool root = json_is_true(json_object_get(json_object_get(sandbox->record, "resources"), "root"));
     bool from_home = equal(given, "~") || starts_with(given, "~/");
-    const char *start = from_home ? (root ? "/root" : WORKLOAD_HOME) : *given == '/' ? "" : WORKSPACE_PATH;
+    const char *start = from_home ? files_home(sandbox->record) : *given == '/' ? "" : WORKSPACE_PATH;
     AUTO_FREE char *whole = string_format("%s/%s", start, given + from_home);
     AUTO_BUFFER Buffer path = {0};
     if (strlen(whole) >= PATH_MAX)

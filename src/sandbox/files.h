@@ -18,6 +18,8 @@
 
 /* The absolute path that `given` means, without . and .., whatever links it has. NULL if it is no path. */
 char *files_resolve(const Sandbox *sandbox, const char *given);
+/* What ~ stands for in the sandbox of this record. */
+const char *files_home(const json_t *record);
 
 /* `into` is an empty file. More than `limit` bytes is EFBIG. */
 int files_read(Sandbox *sandbox, const char *path, int into, uint64_t limit);

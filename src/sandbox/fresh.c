@@ -36,6 +36,7 @@ static int launch(const State *state, const Image *image, const Machine *machine
     AUTO_CHILD Child starter = {0};
     put_machine(&body, machine);
     put_string(&body, state->path);
+    put_string(&body, state->node.text);
     fresh_free(fresh);
     if (!program || turn < 0 || socket_pair(SOCK_SEQPACKET, &fresh->socket, &theirs) < 0 ||
         message_send(

@@ -96,8 +96,9 @@ int issue_deliver(const SandboxSpec *spec, const Issue *issue, Sandbox *sandbox)
     if (!issue->record ||
         (sandbox_record_file(sandbox, origin, issue->text) == 0 && copy_in(sandbox, issue->text) == 0))
         return 0;
-    AUTO_FREE char *reason = string_copy(failure());
+    fail_context("cannot hand the issue to the sandbox");
+    KEEP_FAILURE;
     if (!spec->command)
         json_decref(sandbox_finish(sandbox, NULL, true));
-    return fail("cannot hand the issue to the sandbox: %s", reason);
+    return -1;
 }

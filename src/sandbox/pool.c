@@ -85,7 +85,7 @@ static void hand_out(Pool *pool, int client, const char *key) {
            (!image_id || !equal(pool->ready[0].image_id, image_id) || has_failed(&pool->ready[0])))
         remove_ready(pool, 0);
     if (!pool->count || !equal(key, pool->key)) {
-        message_send_text(client, MESSAGE_FAILED, "nothing that fits is ready");
+        message_reply(client, fail("nothing that fits is ready"), NULL, NULL);
         return;
     }
     const Fresh *fresh = &pool->ready[0];

@@ -3,17 +3,21 @@
 #include <errno.h>
 #include <fts.h>
 #include <sys/file.h>
+#include <sys/statvfs.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "base/error.h"
 #include "base/text.h"
 #include "sandbox/evidence.h"
+#include "sandbox/idle_talks.h"
 
 #define SETTINGS_FILE "retention.json"
 #define SETTINGS_VERSION 1
 /* Its time is that of the last sweep. */
 #define LOCK_FILE "retention.lock"
+/* There if the last sweep found that open incidents leave no room for another. */
+#define CROWDED_FILE "retention.crowded"
 #define SWEEP_INTERVAL_SECONDS 60
 /* Whoever made a bundle is about to read it. */
 #define GRACE_SECONDS 120
@@ -21,14 +25,21 @@
 /* All that one sandbox has left. */
 typedef struct Remains {
     const char *id;
-    uint64_t size;
+    uint64_t size, dump; /* the second is a part of the first */
     time_t changed;
+    bool has_evidence;
 } Remains;
 
 static const char *const areas[] = {AREA_BUNDLES, AREA_QUARANTINE};
 
+static uint64_t default_size(const State *state) {
+    struct statvfs disk;
+    uint64_t tenth = fstatvfs(state->fd, &disk) < 0 ? 0 : disk.f_blocks * disk.f_frsize / 10 / MIB * MIB;
+    return tenth ? smaller(tenth, 20 * GIB) : 20 * GIB;
+}
+
 int retention_read(const State *state, Retention *retention) {
-    *retention = (Retention){UINT64_C(30) * 86400000, 20 * GIB};
+    *retention = (Retention){UINT64_C(30) * 86400000, default_size(state)};
     if (faccessat(state->fd, SETTINGS_FILE, F_OK, 0) < 0 && errno == ENOENT)
         return 0;
     AUTO_JSON json_t *saved = json_read_versioned(state->fd, SETTINGS_FILE, SETTINGS_VERSION);
@@ -54,7 +65,10 @@ static Remains measure(const State *state, const char *id) {
         for (FTSENT *entry; walk && (entry = fts_read(walk));) {
             if (entry->fts_info == FTS_DP || entry->fts_info == FTS_NS || entry->fts_info == FTS_ERR)
                 continue;
-            remains.size += (uint64_t)entry->fts_statp->st_blocks * 512;
+            uint64_t size = (uint64_t)entry->fts_statp->st_blocks * 512;
+            remains.size += size;
+            remains.dump += entry->fts_level == 1 && equal(entry->fts_name, MEMORY_DUMP_FILE) ? size : 0;
+            remains.has_evidence |= equal(areas[i], AREA_QUARANTINE);
             if (entry->fts_level == 0 && entry->fts_statp->st_mtime > remains.changed)
                 remains.changed = entry->fts_statp->st_mtime;
         }
@@ -81,9 +95,12 @@ static void count(Usage *usage, const Remains *remains) {
     usage->size += remains->size;
 }
 
-static int newest_first(const void *a, const void *b) {
-    time_t first = ((const Remains *)a)->changed, second = ((const Remains *)b)->changed;
-    return (first < second) - (first > second);
+/* Closed incidents come last, or one dump would push out a thousand bundles. */
+static int dearest_first(const void *a, const void *b) {
+    const Remains *first = a, *second = b;
+    return first->has_evidence != second->has_evidence
+               ? first->has_evidence - second->has_evidence
+               : (first->changed < second->changed) - (first->changed > second->changed);
 }
 
 /* In one step, so that nobody finds half a bundle; unless the disk is too full for that. */
@@ -100,7 +117,7 @@ static int discard(const State *state, const char *id) {
 static bool is_in_use(const State *state, const Remains *remains) {
     AUTO_FREE char *claim = path_join(AREA_SANDBOXES, remains->id);
     AUTO_FREE char *awaited = path_join(AREA_UNDELIVERED, remains->id);
-    return remains->changed > time(NULL) - GRACE_SECONDS || claim_is_held(state, claim) ||
+    return labs(time(NULL) - remains->changed) < GRACE_SECONDS || claim_is_held(state, claim) ||
            faccessat(state->fd, awaited, F_OK, 0) == 0;
 }
 
@@ -109,6 +126,7 @@ int retention_apply(const State *state, bool removes, Holdings *holdings) {
     AUTO_FREE Remains *all = NULL;
     Retention limits;
     size_t total = 0;
+    uint64_t open_dumps = 0;
     *holdings = (Holdings){0};
     if (retention_read(state, &limits) < 0 || list_ids(state, AREA_BUNDLES, &ids) < 0 ||
         list_ids(state, AREA_QUARANTINE, &ids) < 0)
@@ -120,23 +138,27 @@ int retention_apply(const State *state, bool removes, Holdings *holdings) {
         Remains remains = measure(state, ids.items[i]);
         if (evidence_is_open(state, remains.id)) {
             count(&holdings->open, &remains);
+            open_dumps += remains.dump;
         } else {
             all = grow_array(all, total, sizeof *all);
             all[total++] = remains;
         }
     }
     if (total)
-        qsort(all, total, sizeof *all, newest_first);
+        qsort(all, total, sizeof *all, dearest_first);
     for (size_t i = 0; i < total; i++) {
         bool is_old = limits.age_ms && all[i].changed < time(NULL) - (time_t)(limits.age_ms / 1000);
-        bool is_over =
-            limits.size && holdings->kept.size + holdings->removed.size + all[i].size > limits.size;
+        bool is_over = limits.size && holdings->kept.size + all[i].size > limits.size;
         bool goes = (is_old || is_over) && !is_in_use(state, &all[i]);
         if (goes && removes && discard(state, all[i].id) < 0)
             return -1;
         count(goes ? &holdings->removed : &holdings->kept, &all[i]);
     }
-    return 0;
+    if (!removes)
+        return 0;
+    if (limits.size && holdings->open.size - open_dumps > limits.size)
+        write_file(state->fd, CROWDED_FILE, "");
+    return idle_talks_prune(state, limits.age_ms);
 }
 
 void retention_apply_if_due(const State *state, const char *id) {
@@ -153,18 +175,34 @@ void retention_apply_if_due(const State *state, const char *id) {
     retention_apply(state, true, &(Holdings){0});
 }
 
-int retention_admit_dump(const State *state) {
+/* In doubt, there is room. */
+static int check_open_incidents(const State *state, bool with_dumps) {
     AUTO_STRINGS Strings ids = {0};
     Retention limits;
     uint64_t size = 0;
-    /* In doubt, the evidence is saved. */
     if (retention_read(state, &limits) < 0 || !limits.size || list_ids(state, AREA_QUARANTINE, &ids) < 0)
         return 0;
-    for (size_t i = 0; i < ids.count; i++)
-        size += evidence_is_open(state, ids.items[i]) ? measure(state, ids.items[i]).size : 0;
+    for (size_t i = 0; i < ids.count; i++) {
+        Remains remains = evidence_is_open(state, ids.items[i]) ? measure(state, ids.items[i]) : (Remains){0};
+        size += remains.size - (with_dumps ? 0 : remains.dump);
+    }
     return size <= limits.size
                ? 0
-               : fail("open incidents already take more than %s; see `cordon quarantine close` "
-                      "and `cordon retention`",
-                      format_size(limits.size).text);
+               : fail_because(with_dumps ? 0 : EDQUOT,
+                              "open incidents already take more than %s%s; see `cordon quarantine close` "
+                              "and `cordon retention`",
+                              format_size(limits.size).text, with_dumps ? "" : " besides their dumps");
+}
+
+int retention_admit_dump(const State *state) {
+    return check_open_incidents(state, true);
+}
+
+int retention_admit_sandbox(const State *state) {
+    if (faccessat(state->fd, CROWDED_FILE, F_OK, 0) < 0)
+        return 0;
+    if (check_open_incidents(state, false) < 0)
+        return fail_context("no sandbox can start");
+    unlinkat(state->fd, CROWDED_FILE, 0);
+    return 0;
 }

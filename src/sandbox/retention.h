@@ -28,3 +28,5 @@ int retention_apply(const State *state, bool removes, Holdings *holdings);
 void retention_apply_if_due(const State *state, const char *id);
 /* Fails, saying what to do, if open incidents leave no room for another dump. */
 int retention_admit_dump(const State *state);
+/* The same if they leave none for the rest of another's evidence, which nothing could then bound. */
+int retention_admit_sandbox(const State *state);

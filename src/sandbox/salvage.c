@@ -49,7 +49,7 @@ static int write_remains(const State *state, int folder, const json_t *record, c
                : json_save(bundle, RESULT_FILE, result, mode);
 }
 
-/* Fails with EWOULDBLOCK while somebody else holds the folder, and with EEXIST if it has another's bundle. */
+/* Fails with EWOULDBLOCK while somebody else holds the folder. */
 static int write_into(const State *state, int folder, const json_t *record, const char *reason, int bundle) {
     if (bundle < 0 || lock_fd(bundle, LOCK_EX | LOCK_NB) < 0)
         return -1;
@@ -58,8 +58,7 @@ static int write_into(const State *state, int folder, const json_t *record, cons
     AUTO_JSON json_t *result = json_read_versioned(bundle, RESULT_FILE, RESULT_VERSION);
     if (!result || equal(json_get_text(result, "sandbox"), json_get_text(record, "id")))
         return result ? 0 : -1;
-    errno = EEXIST;
-    return fail("the folder has another sandbox's bundle");
+    return fail_because(errno = EEXIST, "the folder has another sandbox's bundle");
 }
 
 static void remove_drafts_in(const State *state, const char *area, const char *name) {
@@ -69,27 +68,29 @@ static void remove_drafts_in(const State *state, const char *area, const char *n
 }
 
 static bool may_work_later(void) {
-    return errno == EWOULDBLOCK || failure_is_shortage();
+    return failure_cause() == EWOULDBLOCK || failure_is_shortage();
 }
 
 static int make_bundle(const State *state, int folder, const char *id, const char *reason) {
     char named[PATH_MAX] = "";
     AUTO_FREE char *path = NULL;
-    /* One that was never bound has none. */
     AUTO_JSON json_t *record = json_read_versioned(folder, RECORD_FILE, RECORD_VERSION);
-    if (!record)
-        return failure_is_shortage() ? -1 : 0;
+    /* One that was never bound has none. A power cut can leave it empty. */
+    if (!record && failure_cause())
+        return failure_is_final() ? 0 : -1;
+    record = record ? record : json_pack("{ss}", "id", id);
     remove_drafts_in(state, AREA_OUTBOX, "");
     remove_drafts_in(state, AREA_APPROVALS, "");
     remove_drafts_in(state, AREA_QUARANTINE, id);
     if (*json_get_text(record, "error"))
         reason = json_get_text(record, "error");
-    const char *wanted = readlinkat(folder, BUNDLE_LINK, named, sizeof named - 1) > 0
-                             ? named
-                             : json_get_text(record, "bundle");
+    bool is_named = readlinkat(folder, BUNDLE_LINK, named, sizeof named - 1) > 0;
+    const char *wanted = is_named ? named : json_get_text(record, "bundle");
     if (*wanted) {
         AUTO_CLOSE int bundle = open_folder(AT_FDCWD, wanted);
-        int result = write_into(state, folder, record, reason, bundle);
+        /* Whatever is in a folder that the sandbox never wrote to has been put there since. */
+        bool is_taken = !is_named && has(folder, BUNDLE_UNUSED) && bundle_check_path(wanted) < 0;
+        int result = is_taken ? -1 : write_into(state, folder, record, reason, bundle);
         if (result == 0 || may_work_later())
             return result;
     }

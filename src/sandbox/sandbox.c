@@ -206,6 +206,7 @@ int sandbox_wait(Sandbox *sandbox, CommandResult *result) {
     AUTO_MESSAGE Message reply = {0};
     if (await_reply(sandbox, &reply) < 0)
         return -1;
+    result->has_ended = true;
     result->timed_out = get_u8(&reply.body);
     get_exit(&reply.body, &result->exit);
     result->refusals = json_loads(get_string(&reply.body), 0, NULL);
@@ -271,28 +272,26 @@ json_t *sandbox_finish(Sandbox *sandbox, const char *bundle, bool force) {
 }
 
 json_t *sandbox_give_up(Sandbox *sandbox) {
-    AUTO_FREE char *reason = string_copy(failure());
-    return finish(sandbox, NULL, true, reason);
+    KEEP_FAILURE;
+    return finish(sandbox, NULL, true, kept_failure.text);
 }
 
 bool sandbox_was_quarantined(const State *state, Sandbox *sandbox) {
-    AUTO_FREE char *reason = string_copy(failure());
+    KEEP_FAILURE;
     AUTO_STRINGS Strings environment = {0};
     if (!sandbox->quarantine && (sandbox->quarantine = evidence_read(state, sandbox_id(sandbox)))) {
         alert_environment(&environment);
         outbox_deliver(state, NULL, &environment, &(Delivery){0});
     }
-    fail("%s", reason);
     return sandbox->quarantine;
 }
 
 void sandbox_abandon(const State *state, Sandbox *sandbox) {
-    AUTO_FREE char *reason = string_copy(failure());
+    KEEP_FAILURE;
     /* A supervisor that still lives takes this as the end, and hangs up once it has written the bundle. */
     shutdown(sandbox->socket, SHUT_WR);
     wait_for(sandbox->socket, POLLRDHUP, deadline_in(30000));
-    salvage_now(state, sandbox_id(sandbox), reason);
+    salvage_now(state, sandbox_id(sandbox), kept_failure.text);
     if (!sandbox->bundle)
         sandbox->bundle = string_format("%s/" AREA_BUNDLES "/%s", state->path, sandbox_id(sandbox));
-    fail("%s", reason);
 }

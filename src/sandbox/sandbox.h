@@ -61,7 +61,7 @@ const char *sandbox_id(const Sandbox *sandbox);
 
 typedef struct CommandResult {
     Exit exit;
-    bool timed_out;
+    bool has_ended, timed_out;
     json_t *refusals; /* of the sandbox's connections meanwhile, as in result.json */
 } CommandResult;
 

@@ -134,7 +134,6 @@ int services_start(const State *state, Sandbox *sandbox, Services *services) {
 }
 
 void services_report_failures(Services *services) {
-    AUTO_FREE char *reason = string_copy(failure());
+    KEEP_FAILURE;
     tell_of_failures(services);
-    fail("%s", reason);
 }

@@ -40,9 +40,9 @@ static int file_service_open(Sandbox *sandbox, FileRights rights, FileService *s
 
 /* If the guest's end has gone, the supervisor knows why. */
 static int explain_break(Sandbox *sandbox) {
-    AUTO_FREE char *reason = string_copy(failure());
-    bool has_gone = strstr(reason, "file service broke off") && !strstr(reason, "in time");
-    return has_gone && sandbox_ping(sandbox) < 0 ? -1 : fail("%s", reason);
+    Failure reason = failure_copy();
+    bool has_gone = strstr(reason.text, "file service broke off") && !strstr(reason.text, "in time");
+    return has_gone && sandbox_ping(sandbox) < 0 ? -1 : fail_again(&reason);
 }
 
 static int run_worker(Sandbox *sandbox, uint32_t job, const Buffer *body, const Fds *fds, Message *reply) {
@@ -215,11 +215,11 @@ int sandbox_copy_out(const State *state, Sandbox *sandbox, const char *guest_pat
     if (copy < 0 || sandbox_record_copy(sandbox, copy, guest_path) < 0 ||
         move_over(stage, COPY_NAME, folder, name) < 0)
         result = -1;
-    AUTO_FREE char *reason = string_copy(failure());
+    Failure reason = failure_copy();
     close_fd(&copy);
     close_fd(&stage);
     if (remove_tree(folder, stage_name) < 0)
         claim_leave(&claim);
-    fail("%s", reason);
+    fail_again(&reason);
     return result == 0 && get_u8(&reply.body) ? fail("only a part of %s was copied", guest_path) : result;
 }

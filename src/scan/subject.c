@@ -145,9 +145,9 @@ int subject_add_patch(Subject *subject, Reader patch, bool may_be_applied) {
     if (result < 0 || ((result = add_parts(&subject->after, &parts, false)) < 0 && !may_be_applied))
         return -1;
     if (result < 0) {
-        AUTO_FREE char *reason = string_copy(failure());
+        Failure reason = failure_copy();
         tree_reset(&subject->after);
-        return add_parts(&subject->before, &parts, true) < 0 ? fail("%s", reason) : 0;
+        return add_parts(&subject->before, &parts, true) < 0 ? fail_again(&reason) : 0;
     }
     /* Whatever the ground has there, the patch says that it brings the file. */
     for (size_t i = 0; may_be_applied && i < parts.count; i++)

@@ -69,14 +69,27 @@ static void sweep(const State *state, const char *area_name) {
     }
 }
 
-static int check_layout(int folder) {
+int check_layout(int folder) {
     if (faccessat(folder, LAYOUT_FILE, F_OK, 0) < 0 && errno == ENOENT)
         return 0;
     AUTO_JSON json_t *layout = json_read_versioned(folder, LAYOUT_FILE, LAYOUT_VERSION);
     return layout ? 0 : -1;
 }
 
+static int read_node(int folder, NodeName *node) {
+    if (faccessat(folder, NODE_FILE, F_OK, 0) < 0 && errno == ENOENT)
+        return 0;
+    AUTO_JSON json_t *saved = json_read_versioned(folder, NODE_FILE, NODE_VERSION);
+    if (!saved)
+        return -1;
+    if (!is_node_name(json_get_text(saved, "name")))
+        return fail(NODE_FILE " does not hold a node's name; remove it, and start the server again");
+    snprintf(node->text, sizeof node->text, "%s", json_get_text(saved, "name"));
+    return 0;
+}
+
 int state_open(State *state) {
+    NodeName node = {0};
     struct stat status;
     AUTO_FREE char *path = state_path();
     if (!path)
@@ -90,9 +103,9 @@ int state_open(State *state) {
         (status.st_mode & S_IWGRP && fchmod(fd, status.st_mode & 07755) < 0))
         return fail("the state folder %s must belong to you, and others must not be able to write to it",
                     path);
-    if (check_layout(fd) < 0)
+    if (check_layout(fd) < 0 || read_node(fd, &node) < 0)
         return fail_context("cannot use %s as the state folder", path);
-    *state = (State){.path = TAKE(absolute), .fd = take_fd(&fd)};
+    *state = (State){.path = TAKE(absolute), .fd = take_fd(&fd), .node = node};
     sweep(state, AREA_SANDBOXES);
     sweep(state, AREA_DRAFTS);
     return 0;
@@ -109,26 +122,17 @@ int state_area(const State *state, const char *area) {
     return fd < 0 ? fail_context("in the state folder %s", state->path) : fd;
 }
 
-NodeName state_node(const State *state) {
-    NodeName node = {0};
-    AUTO_JSON json_t *saved = faccessat(state->fd, NODE_FILE, F_OK, 0) == 0
-                                  ? json_read_versioned(state->fd, NODE_FILE, NODE_VERSION)
-                                  : NULL;
-    if (is_node_name(json_get_text(saved, "name")))
-        snprintf(node.text, sizeof node.text, "%s", json_get_text(saved, "name"));
-    return node;
-}
-
-int state_set_node(const State *state, NodeName node) {
-    AUTO_JSON json_t *saved = json_pack("{si ss}", "version", NODE_VERSION, "name", node.text);
-    return *node.text ? json_save(state->fd, NODE_FILE, saved, 0600) : remove_tree(state->fd, NODE_FILE);
+int state_save_node(const State *state) {
+    AUTO_JSON json_t *saved = json_pack("{si ss}", "version", NODE_VERSION, "name", state->node.text);
+    return *state->node.text ? json_save(state->fd, NODE_FILE, saved, 0600)
+                             : remove_tree(state->fd, NODE_FILE);
 }
 
 int claim_new(const State *state, const char *area_name, Claim *claim) {
     AUTO_CLOSE int area = state_area(state, area_name);
     if (area < 0)
         return -1;
-    NodeName node = equal(area_name, AREA_DRAFTS) ? (NodeName){0} : state_node(state);
+    NodeName node = equal(area_name, AREA_DRAFTS) ? (NodeName){0} : state->node;
     for (;;) {
         char name[sizeof claim->name] = "";
         struct stat status;

@@ -27,11 +27,10 @@
 #define AREA_UNDELIVERED "undelivered" /* an empty file for each bundle that a fleet still awaits */
 #define AREA_UPLOADS "uploads"
 
-#define CLAIM_NAME_LENGTH ID_DIGITS
-
 typedef struct State {
     char *path; /* absolute; NULL until opened */
     int fd;
+    NodeName node; /* of the fleet that the folder belongs to, as the latest server has said */
 } State;
 
 #define AUTO_STATE CLEANUP(state_close)
@@ -44,14 +43,14 @@ typedef int Salvage(const State *state, int folder, const char *id);
 void state_salvage_with(Salvage *function);
 /* Makes it if need be, and sweeps it. */
 int state_open(State *state);
+/* Of a state folder, or a fleet's: fails if a later release has laid it out. */
+int check_layout(int folder);
 void state_close(State *state);
 /* Makes the area if need be. */
 int state_area(const State *state, const char *area);
 /* Makes a file of 64 random hex digits at the top, unless it is there. */
 int state_make_secret(const State *state, const char *name);
-/* The node of a fleet that this folder belongs to, as the latest server has said. */
-NodeName state_node(const State *state);
-int state_set_node(const State *state, NodeName node);
+int state_save_node(const State *state);
 
 typedef struct Claim {
     char name[ID_MAX_LENGTH + 1]; /* an id; "" if nothing is held */

@@ -7,8 +7,6 @@
 #include "base/error.h"
 #include "base/text.h"
 
-#define JOURNAL_FILE "journal"
-
 char *conversation_name(const char *name) {
     return check_name("conversation", name) == 0
                ? string_copy(name)
@@ -27,16 +25,18 @@ static int make_journal(int folder) {
     AUTO_CLOSE int fd = make_unnamed_file(folder, 0);
     if (fd < 0 || journal_start(&(Journal){.fd = fd}) < 0)
         return -1;
-    return linkat(AT_FDCWD, fd_path(fd).text, folder, JOURNAL_FILE, AT_SYMLINK_FOLLOW) < 0 && errno != EEXIST
+    return linkat(AT_FDCWD, fd_path(fd).text, folder, CONVERSATION_JOURNAL, AT_SYMLINK_FOLLOW) < 0 &&
+                   errno != EEXIST
                ? fail_errno("cannot make the taint journal")
                : 0;
 }
 
 int conversation_open(const State *state, const char *name, bool create, uint64_t limit, Journal *journal) {
     AUTO_CLOSE int folder = conversation_folder(state, name, create);
-    if (folder < 0 || (create && faccessat(folder, JOURNAL_FILE, F_OK, 0) < 0 && make_journal(folder) < 0))
+    if (folder < 0 ||
+        (create && faccessat(folder, CONVERSATION_JOURNAL, F_OK, 0) < 0 && make_journal(folder) < 0))
         return -1;
-    int fd = open_beneath(folder, JOURNAL_FILE, O_RDWR | O_APPEND, 0);
+    int fd = open_beneath(folder, CONVERSATION_JOURNAL, O_RDWR | O_APPEND, 0);
     if (fd < 0)
         return fail_context("conversation %s", name);
     *journal = (Journal){.fd = fd, .limit = limit};

@@ -4,6 +4,8 @@
 #include "store/state.h"
 #include "taint/journal.h"
 
+#define CONVERSATION_JOURNAL "journal"
+
 /* The folder's name, which is a valid one for a sandbox too: `name` itself if it is, or else made from its
  * hash. */
 char *conversation_name(const char *name);

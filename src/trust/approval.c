@@ -54,7 +54,7 @@ int approval_seek(const State *state, const json_t *terms, const ApprovalAsk *as
                 request_check(&request, ask, (uint64_t)lifetime, realtime_ms()) == 0;
     Standing standing = fits ? docket_standing(docket, &request) : STANDING_EXPIRED;
     approval->is_new = standing == STANDING_USED || standing == STANDING_EXPIRED;
-    if (approval->is_new && (request_make(&request, state_node(state), ask, (uint64_t)lifetime) < 0 ||
+    if (approval->is_new && (request_make(&request, state->node, ask, (uint64_t)lifetime) < 0 ||
                              docket_file(docket, &request, list) < 0))
         return -1;
     snprintf(approval->id, sizeof approval->id, "%s", request.id);

@@ -108,9 +108,10 @@ static int sweep(int docket, const char *sandbox) {
         return -1;
     for (size_t i = 0; i < ids.count; i++) {
         AUTO_REQUEST Request request = {0};
-        if (docket_load(docket, ids.items[i], &request) < 0 || realtime_ms() >= request.expires)
+        bool loaded = docket_load(docket, ids.items[i], &request) == 0;
+        if (loaded ? realtime_ms() >= request.expires : failure_is_final())
             docket_drop(docket, ids.items[i], DOCKET_REQUEST);
-        else
+        else if (loaded)
             open +=
                 equal(request.ask.sandbox, sandbox) && docket_standing(docket, &request) <= STANDING_SIGNED;
     }

@@ -40,10 +40,9 @@ void vm_destroy(Vm *vm) {
     if (!vm->driver)
         return;
     child_kill(&vm->child);
-    AUTO_FREE char *reason = string_copy(failure());
+    KEEP_FAILURE;
     if (vm->driver->clean_up)
         vm->driver->clean_up(vm);
-    fail("%s", reason);
     string_set(&vm->cgroup, NULL);
     close_fd(&vm->jail);
     close_fd(&vm->kernel);
@@ -55,9 +54,9 @@ void vm_destroy(Vm *vm) {
 }
 
 bool vm_explain_end(Vm *vm) {
-    AUTO_FREE char *before = string_copy(failure());
+    Failure before = failure_copy();
     if (!vm->driver || !vm->child.pid || child_wait(&vm->child, deadline_in(500)) < 0) {
-        fail("%s", before);
+        fail_again(&before);
         return false;
     }
     static char said[64 * KIB];
@@ -69,8 +68,9 @@ bool vm_explain_end(Vm *vm) {
     while (line && line > said && line[-1] != '\n')
         line--;
     line = line ? line : said;
-    fail("the virtual machine ended: %s %s%s%.*s", vm->driver->name, child_fate(&vm->child).text,
-         *line ? ": " : "", (int)smaller(strcspn(line, "\r\n"), 300), line);
+    AUTO_FREE char *words = string_from(line, smaller(strcspn(line, "\r\n"), 300));
+    fail_because(shortage_in_words(words), "the virtual machine ended: %s %s%s%s", vm->driver->name,
+                 child_fate(&vm->child).text, *words ? ": " : "", words);
     return true;
 }
 

@@ -215,11 +215,11 @@ static int apply_through(int checkout, int journals, const char *name, const Buf
     const Staging staging = {checkout, stage, ledger};
     if (stage >= 0 && stage_and_move(&staging, patch, &entries) == 0)
         return conclude(&staging, journals, name);
-    AUTO_FREE char *reason = string_copy(failure());
+    Failure reason = failure_copy();
     if (undo(checkout, journals, name) < 0)
-        return fail_context("%s", reason);
+        return fail_context("%s", reason.text);
     unlinkat(journals, name, 0);
-    return fail("%s; nothing was changed", reason);
+    return fail_because(reason.cause, "%s; nothing was changed", reason.text);
 }
 
 int apply_patch(int checkout, int journals, const Buffer *patch, const Ledger *ledger, Strings *conflicts) {

@@ -5,5 +5,9 @@
 #include "base/error.h"
 
 int fail_in_git(const char *what) {
-    return fail("%s: %s", what, git_error_last() ? git_error_last()->message : "libgit2 gives no reason");
+    const git_error *error = git_error_last();
+    if (!error)
+        return fail("%s: libgit2 gives no reason", what);
+    return fail_because(error->klass == GIT_ERROR_OS ? shortage_in_words(error->message) : 0, "%s: %s", what,
+                        error->message);
 }

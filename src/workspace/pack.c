@@ -36,7 +36,7 @@ typedef struct Place {
     ErofsNode *node;
     const Repository *repository;
     const char *path_in_repository;
-    bool ignored, borrowed, included;
+    bool ignored, borrowed, included, secret;
     unsigned depth;
 } Place;
 
@@ -144,7 +144,10 @@ static int pack_entry(Packer *packer, const Place *outer, const char *name) {
     bool tracked = repository_tracks(outer->repository, path_in_repository, is_folder);
     if (!tracked || is_folder)
         place.ignored = place.ignored || scope_ignores(&packer->scope, path, is_folder);
-    if (!tracked && !place.included && (place.ignored || looks_secret(outer->fd, name, status.st_mode))) {
+    /* One tracked file in such a folder does not vouch for the others. */
+    if ((!tracked || is_folder) && !place.included && !place.ignored && !place.secret)
+        place.secret = looks_secret(outer->fd, path, status.st_mode);
+    if (!tracked && !place.included && (place.ignored || place.secret)) {
         if (!is_folder || !leads_to_included(packer, path)) {
             if (!place.ignored)
                 strings_add(&packer->secrets, path);
@@ -212,19 +215,20 @@ static int add_outer_rules(Scope *scope, const Repository *repository, int top, 
 /* A part of a repository follows its rules, but does not get the history of all the rest. */
 static int inherit_rules(Packer *packer, Place *place, Repository *repository, int top, const char *inner) {
     AUTO_SCOPE Scope trial = {0};
-    if (repository->own < 0 || repository_verify(repository) < 0)
+    if (repository->own < 0)
         return 0;
+    /* Of one that is not the folder's own, only the .gitignore files count. */
+    bool is_own = repository_verify(repository) == 0;
     notify("the workspace is only part of a repository, whose history stays out; apply the patch at its top, "
-           "with "
-           "`git apply --directory=%s`",
+           "with `git apply --directory=%s`",
            inner);
-    int ignored = repository_load(repository, top, &packer->defaults) < 0
+    int ignored = is_own && repository_load(repository, top, &packer->defaults) < 0
                       ? -1
                       : add_outer_rules(&trial, repository, top, inner);
     /* A folder that the repository disowns, as one for dotfiles does, is a project of its own. */
     if (ignored < 0 || (ignored && !repository_tracks(repository, inner, true)))
         return ignored < 0 ? fail_context("in the repository around it") : 0;
-    place->repository = repository;
+    place->repository = is_own ? repository : place->repository;
     place->path_in_repository = inner;
     place->ignored = ignored;
     return add_outer_rules(&packer->scope, repository, top, inner) < 0 ? -1 : 0;

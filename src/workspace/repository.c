@@ -45,16 +45,9 @@ static void copy_settings(Config *config, Strings *lines) {
     }
 }
 
-/* For fail_if_ever_short(). libgit2 keeps the cause only as text. */
-static void note_failure(const char *path) {
-    fail_in_git(path);
-    errno = failure_is_shortage() ? EMFILE : EINVAL;
-    fail_errno("cannot read %s", path);
-}
-
 static void add_config(Config *config, const char *path, git_config_level_t level) {
     if (git_config_add_file_ondisk(config, path, level, NULL, 0) < 0)
-        note_failure(path);
+        fail_in_git(path);
 }
 
 int git_defaults_load(GitDefaults *defaults, const char *home, const char *config_home) {
@@ -111,7 +104,7 @@ static Config *open_config(int folder, const char *name) {
             text.data[i + 1] = 'x';
     if (write_all(copy, text.data, text.length) < 0 ||
         git_config_open_ondisk(&config, fd_path(copy).text) < 0)
-        return note_failure(name), NULL;
+        return fail_in_git(name), NULL;
     git_config_snapshot(&snapshot, config);
     return snapshot;
 }

@@ -83,7 +83,19 @@ static bool is_bare_repository(int folder, const char *name) {
            fstatat(folder, config, &status, AT_SYMLINK_NOFOLLOW) == 0;
 }
 
-bool looks_secret(int folder, const char *name, mode_t mode) {
+static bool is_secret_place(const char *path) {
+    static const char *const places[] = {"/.docker/config.json", "/.config/gh/hosts.yml", "/.config/gcloud",
+                                         "/.codex/auth.json"};
+    for (size_t i = 0; i < COUNT_OF(places); i++)
+        if (ends_with(path, places[i]) || equal(path, places[i] + 1))
+            return true;
+    return false;
+}
+
+bool looks_secret(int folder, const char *path, mode_t mode) {
+    const char *name = path_name(path);
+    if (!S_ISLNK(mode) && is_secret_place(path))
+        return true;
     if (S_ISDIR(mode))
         return (*name == '.' && matches_any(secret_folders, name)) || is_bare_repository(folder, name);
     return S_ISREG(mode) && ((matches_any(secret_files, name) && !matches_any(samples, name)) ||

@@ -6,4 +6,5 @@
 
 #include "base/memory.h"
 
-bool looks_secret(int folder, const char *name, mode_t mode);
+/* `folder` holds the last name of `path`. */
+bool looks_secret(int folder, const char *path, mode_t mode);

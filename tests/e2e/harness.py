@@ -160,7 +160,10 @@ def children(pid):
 
 
 def descendants(pid):
-    lists = Path(f"/proc/{pid}/task").glob("*/children")
+    try:
+        lists = [f"/proc/{pid}/task/{task}/children" for task in os.listdir(f"/proc/{pid}/task")]
+    except (FileNotFoundError, ProcessLookupError):
+        return []
     found = [int(child) for path in lists for child in read_if_there(path).split()]
     return found + [further for child in found for further in descendants(child)]
 

@@ -18,7 +18,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness import BUILD, Cordon, alive, read_if_there, read_tree
+from harness import BUILD, Cordon, alive, descendants, read_if_there, read_tree
 
 DESCRIPTOR, DISK, ROOM, REMOVAL, MESSAGE = 1, 2, 4, 8, 16
 ARMED, WAITING, FIRED = range(3)
@@ -45,18 +45,6 @@ class Plan(ctypes.Structure):
     def enter(self, stage):
         self.stage = stage
         libc.syscall(SYS_FUTEX, ctypes.byref(self), FUTEX_WAKE, 1 << 30)
-
-
-def descendants(pid):
-    """Unlike the harness's, it copes with processes that end meanwhile."""
-    try:
-        tasks = os.listdir(f"/proc/{pid}/task")
-    except (FileNotFoundError, ProcessLookupError):
-        return []
-    found = [
-        int(child) for task in tasks for child in read_if_there(f"/proc/{pid}/task/{task}/children").split()
-    ]
-    return found + [further for child in found for further in descendants(child)]
 
 
 def program_of(pid):

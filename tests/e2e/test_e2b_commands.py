@@ -2,8 +2,10 @@
 
 import asyncio
 import base64
+import errno
 import hashlib
 import json
+import os
 import struct
 
 import e2b
@@ -67,7 +69,13 @@ def test_what_a_command_cannot_have_is_named(box):
 
 
 def test_root_is_the_servers_to_give(start_server):
-    assert start_server("--root").create().commands.run("id -u", user="root").stdout == "0\n"
+    box = start_server("--root").create()
+    assert box.commands.run("id -u; pwd", user="root", cwd="~").stdout == "0\n/root\n"
+
+
+def test_the_words_of_a_shortage_are_only_words(box):
+    with pytest.raises(e2b.InvalidArgumentException, match="cannot be entered"):
+        box.commands.run("true", cwd=f"/{os.strerror(errno.EMFILE)}")
 
 
 def test_output_streams_while_the_command_runs(box):

@@ -6,7 +6,7 @@ import signal
 import struct
 
 import pytest
-from harness import alive, eventually, write_tree
+from harness import Bundle, alive, eventually, read_tree, write_tree
 
 PIDFD_GETFD = 438
 QEMU_CHANNEL = 4
@@ -75,6 +75,21 @@ def test_any_process_may_be_killed(cordon, bundle, running, victim, message):
     client, processes = running
     os.kill(processes[victim], signal.SIGKILL)
     check_failed(cordon, bundle, client, processes, message)
+
+
+@pytest.mark.parametrize("mishap", ["its folder is used again", "its record is empty"])
+def test_after_a_power_cut_the_bundle_goes_to_the_state_folder(cordon, bundle, mishap):
+    sandbox = cordon.create("--no-workspace", "--out", bundle.path)
+    supervisor = sandbox.processes()["supervisor"]
+    os.kill(supervisor, signal.SIGKILL)
+    eventually(lambda: not alive(supervisor))
+    mine = {"artifacts/mine": "kept", "events.jsonl": "kept"} if "again" in mishap else {}
+    before = read_tree(write_tree(bundle.path, mine))
+    if not mine:
+        os.truncate(cordon.state / "sandboxes" / sandbox.id / "record.json", 0)
+    assert cordon.sandboxes() == [] and read_tree(bundle.path) == before
+    assert Bundle(cordon.state / "bundles" / sandbox.id).result["outcome"] == "failed"
+    assert b"created" in cordon("log", sandbox.id, "--json").stdout
 
 
 def test_killing_the_client_ends_the_vm_and_keeps_the_work(cordon, bundle, running):

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 import pytest
-from harness import alive, children, eventually, process_status, write_tree
+from harness import alive, descendants, eventually, process_status, write_tree
 
 
 def with_stand_in(tmp_path, version):
@@ -65,9 +65,6 @@ def test_it_runs_for_an_ordinary_user(ordinary):
 
 
 def test_a_template_that_is_being_booted_ends_with_its_maker(cordon):
-    def descendants(pid):
-        return [found for child in children(pid) for found in (child, *descendants(child))]
-
     def booting():
         try:
             return [

@@ -306,7 +306,7 @@ def test_no_result_is_given_before_its_bundle_is_delivered(join, tmp_path):
     node.cordon("verify", bundles / sandbox.sandbox_id)
 
     (node.cordon.state / "node.json").rename(tmp_path / "node.json")
-    assert "lost the node's name" in node.request("POST", "/sandboxes", {}, status=503).json["message"]
+    assert node_of(named := node.create()) == "node" and named.kill()
     (tmp_path / "node.json").rename(node.cordon.state / "node.json")
     shutil.rmtree(tmp_path / "shared/nodes")
     node.request("GET", "/ready", status=503)
@@ -421,6 +421,17 @@ def test_joining(join, cordon, tmp_path):
         successor.options = ()
         successor.start()
         assert not (successor.cordon.state / "node.json").exists()
+
+
+def test_the_fleets_folder_may_be_given_by_a_relative_path(cordon, tmp_path, request):
+    (tmp_path / "shared").mkdir()
+    node = Served(node_like(cordon, tmp_path / "node"), "--node", "node", "--fleet", "shared")
+    request.addfinalizer(node.stop)
+    sandbox = node.create()
+    node.request("POST", at(sandbox, "/finish"), status=200)
+    assert (tmp_path / "shared/bundles" / sandbox.sandbox_id).is_dir()
+    shutil.rmtree(tmp_path / "shared/nodes")
+    assert str(tmp_path) not in node.request("POST", "/sandboxes", {}, status=503).json["message"]
 
 
 def test_a_task_takes_no_vm_of_the_server(join, tmp_path):

@@ -341,3 +341,10 @@ def test_the_apps_key_is_not_in_the_workspace(imageless, github, tmp_path):
         github.policy(git=app),
     ]
     imageless.refuses("create", *options, saying="is in the workspace")
+
+
+def test_a_policy_that_leaves_main_open_says_so(project):
+    for branches, warned in (["agent/*"], True), (["agent/*", "main"], False):
+        options = project.options(git={"protected": branches})
+        done = project.cordon("create", *options, env=project.github.env)
+        assert ("covers neither main nor master" in done.stderr) == warned

@@ -209,7 +209,8 @@ def test_output_must_end_with_its_command(shared):
 
     with besieged(shared, on_exec=on_exec) as host, open("/dev/null", "wb") as nowhere:
         host.run(status=125, saying="does not end the output", stdout=nowhere)
-        assert (host.bundle.result["outcome"], host.bundle.paths) == ("interrupted", {"file"})
+        assert (host.bundle.result["outcome"], host.bundle.paths) == ("failed", {"file"})
+        assert "does not end the output" in host.bundle.result["error"]
 
 
 def test_the_window_holds_while_nobody_reads(shared):

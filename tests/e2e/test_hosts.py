@@ -94,3 +94,18 @@ def test_quickstart_passes_its_arguments_on_and_has_a_demo(cordon, tmp_path):
     demo = quickstart().stdout
     assert b"1 passed" in demo
     assert b'+    return f"Hello, {name}!"' in demo
+
+
+def test_a_policy_names_files_from_its_own_folder(imageless, tmp_path):
+    rules = "version: 1\nlanguages: python\n"
+    policy = "scan: {rules: [rules.yaml], advisories: auto}\nalerts: {file: alerts.jsonl}"
+    write_tree(tmp_path, {"mine/policy.yaml": policy, "mine/rules.yaml": rules, "rules.yaml": rules})
+    shown = imageless.json("policy", "show", "--policy", "mine/policy.yaml")
+    assert (shown["scan"]["rules"], shown["scan"]["advisories"]) == ([f"{tmp_path}/mine/rules.yaml"], "auto")
+    assert shown["alerts"]["file"] == f"{tmp_path}/mine/alerts.jsonl"
+
+
+def test_an_alert_file_that_cannot_be_made_says_why(imageless, tmp_path):
+    write_tree(tmp_path, {"policy.yaml": "alerts: {file: absent/alerts.jsonl}"})
+    done = imageless("alerts", "test", "--policy", "policy.yaml", status=1)
+    assert "No such file" in done.stderr + done.stdout.decode()

@@ -7,8 +7,9 @@ import subprocess
 import threading
 from contextlib import suppress
 
+import double
 import pytest
-from double import FILE, FOLDER, LINK, data, done, record, string
+from double import FILE, FOLDER, LINK, data, done, string
 from harness import BUILD, read_tree
 
 # From base/message.h and workspace/jobs.h.
@@ -16,8 +17,7 @@ OK, CAPTURE = 1, 14
 
 
 def member(name, kind=FILE, depth=0, content=b"", shared=0):
-    body = string(name) + struct.pack("<IBIIIQII", depth, kind, 0o755, 0, 0, 0, 0, shared)
-    return record("member", body) + (data(content) if content else b"")
+    return double.member(name, depth, kind, shared) + (data(content) if content else b"")
 
 
 def empty_image():

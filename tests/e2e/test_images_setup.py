@@ -194,6 +194,7 @@ def test_a_setup_that_does_not_end_well_leaves_no_image(cordon, tmp_path, option
         (["one", "--setup", "true", "--image", "absent"], "no image named absent"),
         (["one", "--setup", "true", "--lock", "../outside"], "cannot read the lock files"),
         (["one", "--setup", "true", "--image", "default", "--packages", "jq"], "give only one"),
+        (["one", "--setup", "true", "--image=default", "--packages", "jq"], "give only one"),
     ],
 )
 def test_a_misuse_is_named(cordon, arguments, message):

@@ -1,11 +1,13 @@
-"""The .deb, unpacked where no checkout is in sight, as an ordinary user gets it."""
+"""The .deb and `cmake --install`, where no checkout is in sight, as an ordinary user gets it."""
 
 import dataclasses
 import os
 import re
+import shutil
 import subprocess
 
 import pytest
+import yaml
 from harness import BUILD, TOP, write_tree
 
 
@@ -25,13 +27,21 @@ def prefix(package):
     return package.parent / "root/usr"
 
 
-def test_an_ordinary_user_runs_and_applies_without_the_checkout(prefix, ordinary, wrapped):
+@pytest.fixture
+def installed_by_cmake(shared):
+    output("cmake", "--install", BUILD, "--prefix", shared / "local")
+    return shared / "local"
+
+
+@pytest.mark.parametrize("way", ["prefix", "installed_by_cmake"])
+def test_an_ordinary_user_runs_and_applies_without_the_checkout(request, ordinary, wrapped, way):
+    prefix = request.getfixturevalue(way)
     cordon = wrapped(dataclasses.replace(ordinary, program=prefix / "bin/cordon"), "--tmpfs", TOP)
-    project = write_tree(ordinary.home / "packaged", {"greeting": "Helo\n"})
+    project = write_tree(ordinary.home / way, {"greeting": "Helo\n"})
     if ordinary.user:
         output("chown", "-R", f"{ordinary.user}:{ordinary.user}", project)
-    cordon("run", "--out", "../packaged-result", "sed", "-i", "s/Helo/Hello/", "greeting", cwd=project)
-    cordon("apply", "../packaged-result", cwd=project)
+    cordon("run", "--out", f"../{way}-result", "sed", "-i", "s/Helo/Hello/", "greeting", cwd=project)
+    cordon("apply", f"../{way}-result", cwd=project)
     assert (project / "greeting").read_text() == "Hello\n"
 
 
@@ -39,6 +49,29 @@ def test_it_has_every_worker_and_names_what_they_need(package, prefix):
     assert sorted(os.listdir(prefix / "libexec/cordon")) == sorted(os.listdir(BUILD / "libexec"))
     needed = {entry.split()[0] for entry in output("dpkg-deb", "--field", package, "Depends").split(",")}
     assert {"qemu-system-x86", "mmdebstrap", "libseccomp2", "libsodium23"} <= needed
+
+
+def test_the_scripts_are_where_the_jobs_look_and_anybody_can_run_them(prefix):
+    for job in "serve", "task":
+        assert '"/usr/share/cordon/nomad"' in (prefix / f"share/cordon/nomad/{job}.nomad.hcl").read_text()
+    for source in TOP.glob("deploy/[cgn]*/*"):
+        mode = (prefix / "share/cordon" / source.relative_to(TOP / "deploy")).stat().st_mode & 0o777
+        assert mode == (0o755 if source.stat().st_mode & 0o100 else 0o644), source
+
+
+def test_the_unit_and_the_workflows_are_well_formed(prefix, tmp_path):
+    for workflow in (workflows := list(prefix.glob("share/cordon/ci/*.yml"))):
+        assert all(job["steps"] for job in yaml.safe_load(workflow.read_text())["jobs"].values())
+    assert len(workflows) == 2
+    if not shutil.which("systemd-analyze"):
+        pytest.skip("the unit is checked by systemd-analyze, which is not installed")
+    unit = (prefix / "lib/systemd/system/cordon.service").read_text()
+    unit = re.sub(r"^ExecStart=\S+", f"ExecStart={prefix}/bin/cordon", unit, flags=re.MULTILINE)
+    write_tree(tmp_path, {"cordon.service": unit})
+    done = subprocess.run(
+        ["systemd-analyze", "verify", "--man=no", tmp_path / "cordon.service"], capture_output=True
+    )
+    assert done.returncode == 0 and b"cordon.service" not in done.stderr, done.stderr
 
 
 def test_the_manual_page_has_every_command(prefix, imageless):

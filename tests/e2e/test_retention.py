@@ -2,7 +2,9 @@
 
 import json
 import os
+import shutil
 import time
+from pathlib import Path
 
 import pytest
 from harness import Cordon, eventually, install_warm, write_tree
@@ -38,7 +40,7 @@ def test_the_oldest_make_room_but_not_one_just_made(imageless):
     with open(folders[2] / "sparse", "wb") as file:
         file.truncate(1 << 30)
     age(folders[2], 1)
-    imageless("retention", "set", "--size", "3.5M")
+    assert "of 1 sandboxes are now due" in imageless("retention", "set", "--size", "3.5M").stderr
     imageless("retention", "apply")
     assert [folder.exists() for folder in folders] == [True, True, True, False]
     imageless("retention", "set", "--size", "1K")
@@ -46,11 +48,58 @@ def test_the_oldest_make_room_but_not_one_just_made(imageless):
     assert [folder.exists() for folder in folders] == [True, True, False, False]
 
 
+def test_neither_a_closed_incident_nor_a_giant_pushes_bundles_out(imageless):
+    closed, giant = (
+        plant(imageless, "a", 1, "quarantine", 3 << 20, closed=""),
+        plant(imageless, "b", 2, size=5 << 20),
+    )
+    bundles = [plant(imageless, name, 3, size=1 << 20) for name in "cd"]
+    from_the_future = plant(imageless, "e", -400, size=5 << 20)
+    imageless("retention", "set", "--size", "4M")
+    imageless("retention", "apply")
+    assert all(map(Path.exists, bundles)) and not any(map(Path.exists, [closed, giant, from_the_future]))
+
+
+def test_a_small_disk_has_a_small_default(imageless, wrapped):
+    imageless.state.mkdir()
+    small = wrapped(imageless, "--size", str(100 << 20), "--tmpfs", imageless.state)
+    assert small.json("retention", "show")["size"] == 10 << 20
+
+
+def test_a_conversation_that_is_idle_loses_its_drives_and_then_goes(cordon):
+    def conversation(name, days):
+        folder = write_tree(cordon.state / "conversations" / name, {"journal": "", "base.erofs": ""})
+        age(folder / "journal", days)
+        return folder
+
+    folders = [conversation(*each) for each in [("fresh", 0.5), ("idle", 2), ("busy", 31), ("old", 31)]]
+    cordon.create("--no-workspace", "--name", "busy")
+    cordon("retention", "apply")
+    left = [sorted(path.name for path in folder.glob("*")) for folder in folders]
+    for folder in folders:
+        shutil.rmtree(folder, ignore_errors=True)
+    assert left == [["base.erofs", "journal"], ["journal"], ["base.erofs", "journal"], []]
+
+
+def test_open_incidents_that_take_too_much_stop_new_sandboxes(shared, tmp_path):
+    install_warm(shared / "crowded")
+    cordon = Cordon(shared / "crowded", tmp_path)
+    cordon("retention", "set", "--size", "1M")
+    plant(cordon, "a", 1, "quarantine", **{"memory.elf": os.urandom(2 << 20)})
+    cordon("retention", "apply")
+    cordon("run", "--no-workspace", "true")
+    plant(cordon, "b", 1, "quarantine", 2 << 20)
+    cordon("retention", "apply")
+    cordon.refuses("run", "--no-workspace", "true", saying="more than 1M besides their dumps")
+    cordon("quarantine", "close", "b" * 12)
+    cordon("run", "--no-workspace", "true")
+
+
 def test_an_open_incident_is_spared_with_its_bundle_until_it_is_closed(imageless):
     report = {"report.json": json.dumps({"version": 1, "sandbox": "a" * 12, "time": "then"})}
     evidence, bundle = plant(imageless, "a", 400, "quarantine", **report), plant(imageless, "a", 400)
     without_report = plant(imageless, "b", 400, "quarantine")
-    imageless("retention", "set", "--size", "1K", "--age", "1")
+    imageless("retention", "set", "--size", "1K", "--age", "1s")
     assert imageless.json("retention", "apply")["open"]["count"] == 2 and bundle.exists()
     imageless("quarantine", "close", "a" * 12)
     assert [report["open"] for report in imageless.json("quarantine", "ls")] == [True, False]
@@ -67,12 +116,18 @@ def test_no_limit_and_settings_that_cannot_be_read(imageless):
         (imageless.state / "retention.json").write_text(text)
         imageless.refuses("retention", "apply", saying=saying)
     assert old.exists()
-    imageless("retention", "set", "--age", "48h", "--size", "1G")
+    imageless("retention", "set", "--age", "2d", "--size", "1G")
     assert imageless.json("retention", "show")["age"] == 2 * DAY
 
 
 @pytest.mark.parametrize(
-    ("options", "saying"), [([], "--age, --size"), (["--age", "soon"], "--age"), (["--size", "-1"], "--size")]
+    ("options", "saying"),
+    [
+        ([], "--age, --size"),
+        (["--age", "soon"], "--age"),
+        (["--age", "30"], "needs a unit, as in 30d"),
+        (["--size", "-1"], "--size"),
+    ],
 )
 def test_bad_limits(imageless, options, saying):
     imageless.refuses("retention", "set", *options, saying=saying)

@@ -141,6 +141,7 @@ def test_echoes_are_masked(keeper, https):
             urllib.parse.quote(SECRET, safe=""),
             SECRET.replace("/", "\\/"),
             SECRET.encode().hex(),
+            SECRET.encode().hex().upper(),
         ]
         handler.send_response(200, SECRET)
         body = " ".join([*forms, request.headers["Authorization"]]).encode()

@@ -2,7 +2,7 @@
 
 import json
 
-from harness import eventually
+from harness import eventually, write_tree
 
 
 def test_the_log_tells_what_the_agent_did(cordon, sandbox):
@@ -71,3 +71,10 @@ def test_a_log_that_is_not_there_or_damaged(imageless, tmp_path):
     imageless.refuses("log", "nothing", saying="neither a sandbox nor a bundle")
     (tmp_path / "events.jsonl").write_text("[]\n")
     imageless.refuses("log", tmp_path, saying="line 1 of the log is damaged")
+
+
+def test_changing_a_file_is_one_write(cordon, bundle, tmp_path):
+    project = write_tree(tmp_path / "project", {"file": "old"})
+    cordon("run", "--workspace", project, "--out", bundle.path, "sh", "-c", "echo new >>file")
+    events = [json.loads(line) for line in (bundle.path / "events.jsonl").read_text().splitlines()]
+    assert [event["path"] for event in events if event["type"] == "file_write"] == ["/workspace/file"]

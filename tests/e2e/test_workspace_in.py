@@ -2,11 +2,10 @@
 
 import os
 import random
-import shutil
 import socket
 
 import pytest
-from harness import git, link_or_copy, make_repository, read_tree, write_tree
+from harness import git, install_warm, make_repository, read_tree, write_tree
 
 STATUS = "git status --porcelain --untracked-files=all"
 
@@ -76,6 +75,12 @@ def test_a_part_of_a_repository_keeps_its_rules_but_not_its_history(cordon, tmp_
     listing, said = inside(cordon, project / "part", "ls -A")
     assert listing.split() == ["kept.o", "new"]
     assert "git apply --directory=part" in said
+
+
+def test_a_part_of_a_repository_that_lies_elsewhere_keeps_its_rules(cordon, tmp_path):
+    project = write_tree(tmp_path / "project", {".gitignore": "*.db\n", "part/a": "", "part/b.db": ""})
+    git(project, "init", "--quiet", "--separate-git-dir", tmp_path / "elsewhere")
+    assert files_inside(cordon, project / "part")[0] == {"a"}
 
 
 def test_a_new_folder_in_a_repository_keeps_its_rules_unless_disowned(cordon, tmp_path):
@@ -156,15 +161,18 @@ def test_secrets_stay_out_and_are_named_unless_included(cordon, bundle, tmp_path
     assert "--include typo matches nothing" in said
 
 
+def test_secrets_stay_out_beside_a_tracked_file_and_by_their_place(cordon, tmp_path):
+    project = make_repository(tmp_path / "project", {".kube/.gitkeep": ""})
+    secrets = [".codex/auth.json", ".config/gh/hosts.yml", ".docker/config.json", ".kube/config"]
+    write_tree(project, dict.fromkeys([*secrets, ".docker/Dockerfile"], ""))
+    names, said = files_inside(cordon, project)
+    assert names == {".kube/.gitkeep", ".docker/Dockerfile"} and ", ".join(secrets) in said
+
+
 def test_sockets_pipes_and_cordons_own_state_stay_out(cordon, tmp_path):
     project = write_tree(tmp_path / "project", {"file": ""})
     os.mkfifo(project / "pipe")
-    for area in ("images", "image-names", "templates"):
-        shutil.copytree(
-            cordon.state / area, project / "state" / area, symlinks=True, copy_function=link_or_copy
-        )
-    for probe in cordon.state.glob("probe-*.json"):
-        shutil.copy(probe, project / "state")
+    install_warm(project / "state", cordon.state)
     with socket.socket(socket.AF_UNIX) as listener:
         listener.bind(str(project / "docker.sock"))
         done = cordon("run", "ls", cwd=project, env={"CORDON_HOME": "state"})

@@ -65,6 +65,7 @@ TEST(rules_have_one_normal_form) {
                                             "*.xn--bcher-kva.example:8443"},
                                            {"https://site.test/", "site.test:443"},
                                            {"get, post site.test/a/*", "GET,POST site.test/a"},
+                                           {"site.test/a/**", "site.test/a"},
                                            {"TCP://db.test:5432", "tcp://db.test:5432"}};
     static const char *const mistakes[][2] = {{"*", "every host"},
                                               {"a.*.test", "can only lead"},
@@ -80,6 +81,7 @@ TEST(rules_have_one_normal_form) {
                                               {"\xef\xbc\x91.1.1.1", "raw address"},
                                               {"a.test/x?y", "without a query"},
                                               {"a.test/../x", "segment"},
+                                              {"a.test/**/x", "before its end"},
                                               {"metadata.google.internal", "never allowed"},
                                               {"", "not a host name"}};
     for (size_t i = 0; i < COUNT_OF(cases); i++) {

@@ -119,10 +119,16 @@ class Sandbox:
         await self._call("POST", f"/sandboxes/{self.id}/taint", content=text, params={"source": source})
 
     async def decision(self, request: str) -> bool:
-        """Waits for a human. True if the held call can now be made again; false if denied or expired."""
-        while (state := json.loads(await self._call("GET", f"/approvals/{request}"))["state"]) == "pending":
+        """Waits for a human. True if the held call can now be made again.
+
+        False if the request is denied or expires, or the sandbox ends.
+        """
+        while await self.e2b.is_running():
+            state = json.loads(await self._call("GET", f"/approvals/{request}"))["state"]
+            if state != "pending":
+                return bool(state == "signed")
             await asyncio.sleep(POLL_SECONDS)
-        return bool(state == "signed")
+        return False
 
     @asynccontextmanager
     async def _request(self, method: str, path: str, **options: Any) -> AsyncIterator[httpx.Response]:

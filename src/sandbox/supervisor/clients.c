@@ -13,11 +13,10 @@
 void client_answer(Client *client, int result, const Buffer *body, const Fds *fds) {
     client->awaiting = 0;
     admit_cancel(client);
-    AUTO_FREE char *reason = string_copy(failure());
+    KEEP_FAILURE;
     /* A client that does not read gets no second chance; its end is noticed by the loop. */
     if (message_reply(client->socket, result, body, fds) < 0)
         shutdown(client->socket, SHUT_RDWR);
-    fail("%s", reason);
 }
 
 void client_send(Client *client, Control type, const Buffer *body) {
@@ -133,7 +132,7 @@ static void drop(Client *client) {
 }
 
 static int fail_as_crowded(void) {
-    return fail("the sandbox's supervisor cannot take another client: %s", strerror(EMFILE));
+    return fail_because(EMFILE, "the sandbox's supervisor cannot take another client: %s", strerror(EMFILE));
 }
 
 static void on_readable(int fd, short events, void *context) {

@@ -37,8 +37,8 @@ int descriptors_set_up(void) {
     struct rlimit limit = {0};
     getrlimit(RLIMIT_NOFILE, &limit);
     if (limit.rlim_max < RESERVE + AT_REST + 2 * PER_COMMAND)
-        return fail("a sandbox needs %d descriptors, and `ulimit -Hn` allows %d: %s",
-                    RESERVE + AT_REST + 2 * PER_COMMAND, (int)limit.rlim_max, strerror(EMFILE));
+        return fail_because(EMFILE, "a sandbox needs %d descriptors, and `ulimit -Hn` allows %d: %s",
+                            RESERVE + AT_REST + 2 * PER_COMMAND, (int)limit.rlim_max, strerror(EMFILE));
     at_start = smaller(limit.rlim_cur > DESCRIPTORS_WANTED ? limit.rlim_cur : DESCRIPTORS_WANTED,
                        limit.rlim_max - RESERVE);
     set_limit(at_start);
@@ -49,7 +49,8 @@ int descriptors_set_up(void) {
 int descriptors_admit_command(unsigned running) {
     return AT_REST + (running + (rlim_t)1) * PER_COMMAND <= at_start
                ? 0
-               : fail("the sandbox runs as many commands as `ulimit -Hn` allows: %s", strerror(EMFILE));
+               : fail_because(EMFILE, "the sandbox runs as many commands as `ulimit -Hn` allows: %s",
+                              strerror(EMFILE));
 }
 
 bool reserve_draw(void) {

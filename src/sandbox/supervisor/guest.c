@@ -138,7 +138,7 @@ static void on_report(int fd, short events, void *context) {
     if (message_receive(fd, &report, deadline_in(0)) < 0) {
         worker_explain_end(&supervisor->channel);
     } else if (report.type == MESSAGE_FAILED) {
-        fail("%s", get_string(&report.body));
+        get_failure(&report.body);
         /* Whatever else ends the worker ends the guest too, which is then not the cause. */
         if (equal(failure(), MUX_CLOSED))
             vm_explain_end(&supervisor->vm);
@@ -154,7 +154,7 @@ static void on_vm_ended(int fd, short events, void *context) {
     Supervisor *supervisor = context;
     AUTO_MESSAGE Message report = {0};
     vm_explain_end(&supervisor->vm);
-    AUTO_FREE char *fate = string_copy(failure());
+    Failure fate = failure_copy();
     /* A guest that gives up says why before it ends, and that is the better explanation. */
     while (message_receive(supervisor->channel.socket, &report, deadline_in(200)) == 0 &&
            report.type != MESSAGE_FAILED) {
@@ -164,8 +164,10 @@ static void on_vm_ended(int fd, short events, void *context) {
         if (!supervisor->channel.name)
             return;
     }
-    const char *said = report.type == MESSAGE_FAILED ? get_string(&report.body) : "";
-    fail("%s", *said && !equal(said, MUX_CLOSED) ? said : fate);
+    if (report.type == MESSAGE_FAILED)
+        get_failure(&report.body);
+    if (report.type != MESSAGE_FAILED || equal(failure(), MUX_CLOSED))
+        fail_again(&fate);
     lifecycle_fail(supervisor);
 }
 

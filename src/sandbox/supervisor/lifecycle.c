@@ -19,6 +19,11 @@ static int save_record(Supervisor *supervisor, const char *state) {
     return json_save(supervisor->folder.fd, RECORD_FILE, supervisor->record, 0600);
 }
 
+static int mark_bundle_unused(const Supervisor *supervisor) {
+    return *json_get_text(supervisor->record, "bundle") ? write_file(supervisor->folder.fd, BUNDLE_UNUSED, "")
+                                                        : 0;
+}
+
 static int publish_record(Supervisor *supervisor) {
     const char *name = json_get_text(supervisor->record, "name");
     json_object_set_new(supervisor->record, "pid", json_integer(supervisor->pid));
@@ -83,7 +88,7 @@ int lifecycle_bind(Client *client, Message *request) {
     set_end(supervisor, end_after(binding.first_lifetime_ms));
     /* The guest works on that meanwhile. */
     if (network_bind(supervisor, &binding) < 0 || (binding.stays && steps_begin(supervisor) < 0) ||
-        publish_record(supervisor) < 0)
+        mark_bundle_unused(supervisor) < 0 || publish_record(supervisor) < 0)
         lifecycle_fail(supervisor);
     supervisor->outcome = binding.stays ? OUTCOME_REMOVED : OUTCOME_INTERRUPTED;
     supervisor->scan_order = message_take_fd(request, 0);
@@ -94,7 +99,8 @@ int lifecycle_bind(Client *client, Message *request) {
     supervisor->approvals = (Approvals){json_loads(supervisor->binding.approvals, 0, NULL), json_array()};
     if (git_bind(supervisor) < 0 || taint_bind(supervisor, message_take_fd(request, 2)) < 0)
         lifecycle_fail(supervisor);
-    log_event(supervisor, "created", json_pack("{ss}", "sandbox", supervisor->folder.name));
+    log_event(supervisor, "created",
+              json_pack("{si ss}", "version", EVENTS_VERSION, "sandbox", supervisor->folder.name));
     return 0;
 }
 
@@ -128,6 +134,7 @@ static void fail_clients(Supervisor *supervisor) {
 
 static int open_bundle(Supervisor *supervisor) {
     if (supervisor->bundle < 0 && supervisor->bound_bundle >= 0) {
+        unlinkat(supervisor->folder.fd, BUNDLE_UNUSED, 0);
         supervisor->bundle = open_folder(supervisor->bound_bundle, ".");
         string_set(&supervisor->bundle_path, supervisor->binding.bundle);
     } else if (supervisor->bundle < 0) {
@@ -181,8 +188,10 @@ void stop_collecting(Supervisor *supervisor) {
 
 static void set_failed(Supervisor *supervisor) {
     supervisor->outcome = supervisor->quarantine.report ? OUTCOME_QUARANTINED : OUTCOME_FAILED;
-    if (!supervisor->error)
-        supervisor->error = string_copy(failure());
+    if (supervisor->error)
+        return;
+    supervisor->error = string_copy(failure());
+    supervisor->error_cause = failure_cause();
 }
 
 /* `text` gets the result. */
@@ -239,7 +248,8 @@ __attribute__((noreturn)) static void depart(Supervisor *supervisor, const Buffe
     LIST_FOREACH (client, &supervisor->clients, link)
         if (client->awaiting == CONTROL_FINISH && written)
             client_answer(client, 0, &reply, NULL);
-    fail("%s", supervisor->error ? supervisor->error : "the sandbox was removed meanwhile");
+    fail_because(supervisor->error_cause, "%s",
+                 supervisor->error ? supervisor->error : "the sandbox was removed meanwhile");
     fail_clients(supervisor);
     /* Nobody is to wait for this. */
     LIST_FOREACH (client, &supervisor->clients, link)
@@ -317,24 +327,26 @@ void lifecycle_fail(Supervisor *supervisor) {
     guest_detach(supervisor);
     json_object_set_new(supervisor->record, "error", json_text(supervisor->error));
     save_record(supervisor, "failed");
-    fail("%s", supervisor->error);
+    fail_because(supervisor->error_cause, "%s", supervisor->error);
     fail_clients(supervisor);
 }
 
 /* Because of the recorded failure. The VM is still there, and holds the only copy of the changes. */
 static void resume(Supervisor *supervisor) {
-    AUTO_FREE char *reason = string_copy(failure());
+    Failure reason = failure_copy();
     abandon_collection(supervisor);
     close_fd(&supervisor->bundle);
     AUTO_FREE char *unused = path_join(AREA_BUNDLES, supervisor->folder.name);
     unlinkat(supervisor->state.fd, unused, AT_REMOVEDIR);
     unlinkat(supervisor->folder.fd, BUNDLE_LINK, 0);
-    log_event(supervisor, "kept", json_pack("{so}", "error", json_text(reason)));
+    mark_bundle_unused(supervisor);
+    log_event(supervisor, "kept", json_pack("{so}", "error", json_text(reason.text)));
     reserve_return();
     supervisor->phase = PHASE_RUNNING;
     supervisor->may_resume = false;
-    fail("%s. The sandbox is kept%s; `cordon rm --force` removes it without its changes", reason,
-         supervisor->network.gate.closed ? ", with its network cut" : "");
+    fail_because(reason.cause,
+                 "%s. The sandbox is kept%s; `cordon rm --force` removes it without its changes", reason.text,
+                 supervisor->network.gate.closed ? ", with its network cut" : "");
     fail_clients(supervisor);
 }
 

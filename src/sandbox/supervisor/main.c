@@ -1,6 +1,7 @@
 #include <errno.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdio.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -54,7 +55,9 @@ static int launch(Supervisor *supervisor, Message *request) {
     AUTO_BUFFER Buffer reply = {0};
     AUTO_WORKER Worker authority_maker = {0};
     get_machine(&request->body, &supervisor->machine);
-    supervisor->state = (State){string_copy(get_string(&request->body)), message_take_fd(request, 0)};
+    supervisor->state =
+        (State){.path = string_copy(get_string(&request->body)), .fd = message_take_fd(request, 0)};
+    snprintf(supervisor->state.node.text, sizeof(NodeName), "%s", get_string(&request->body));
     if (request->type != CONTROL_LAUNCH || reader_end(&request->body, "request") < 0)
         return fail("cordon and its supervisor are from different builds; build or install Cordon again");
     if (forbid_core_dumps() < 0 || claim_new(&supervisor->state, AREA_SANDBOXES, &supervisor->folder) < 0 ||
@@ -113,11 +116,10 @@ int main(void) {
     int result = start(&supervisor, &request);
     message_free(&request);
     if (result < 0) {
-        AUTO_FREE char *reason = string_copy(failure());
+        KEEP_FAILURE;
         reserve_draw();
         vm_destroy(&supervisor.vm);
         claim_release(&supervisor.folder);
-        fail("%s", reason);
     }
     if (message_reply(WORKER_SOCKET, result, NULL, NULL) < 0 || result < 0) {
         claim_release(&supervisor.folder);

@@ -97,12 +97,11 @@ static void release(Suspect *suspect, uint32_t step) {
 /* Because of the recorded failure, which stays recorded. */
 static void leave_gap(Supervisor *supervisor, Suspect *suspect) {
     Steps *steps = supervisor->steps;
-    AUTO_FREE char *reason = string_copy(failure());
+    KEEP_FAILURE;
     AUTO_JSON json_t *meanwhile = meanwhile_of(steps, suspect);
     steps->stale = true;
     release(suspect,
             step_chain_add_gap(supervisor, &steps->chain, &(StepOrigin){suspect->command, meanwhile}));
-    fail("%s", reason);
 }
 
 static void stop_surveying(Steps *steps) {
@@ -238,12 +237,11 @@ void steps_change_ended(Supervisor *supervisor, Execution *execution, const Exit
 void steps_interrupt(Supervisor *supervisor, const char *why) {
     if (!supervisor->steps)
         return;
-    AUTO_FREE char *earlier = string_copy(failure());
+    KEEP_FAILURE;
     stop_surveying(supervisor->steps);
     fail("%s", why);
     for (Suspect *suspect; (suspect = next_waiting(supervisor->steps));)
         leave_gap(supervisor, suspect);
-    fail("%s", earlier);
 }
 
 void steps_close(Supervisor *supervisor, const Collection *collection) {

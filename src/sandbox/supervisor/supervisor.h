@@ -158,6 +158,7 @@ struct Supervisor {
 
     Outcome outcome;
     char *error;
+    int error_cause;
     bool has_exit, events_lost;
     bool may_resume; /* if the changes cannot be collected, it is kept */
     Exit exit;
