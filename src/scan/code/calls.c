@@ -65,7 +65,7 @@ static bool has_spread(const Call *call) {
 
 static void bind_arguments(const Function *function, const Call *call, Argument *bound) {
     const Node *first = function->node->child->child;
-    const Argument *next = call->arguments, *end = call->count ? next + call->count : next;
+    const Argument *next = call->arguments, *end = next + call->count;
     bool has_object = takes_object_first(function) && first;
     bound[0] = call->receiver;
     /* Base.method(self, ...) */

@@ -223,7 +223,8 @@ static const Value *read_member(const Node *node) {
                 *member = length ? length : member_of(object, node->text, node, false);
     if (!member->function || object->kind == VALUE_CLASS || !is_getter(member->function))
         return member;
-    const Value *result = call_function(member->function, &(Call){node, {.value = object}});
+    const Value *result =
+        call_function(member->function, &(Call){node, {.value = object}, .arguments = &(Argument){0}});
     return !result ? member : result->name ? result : value_named(result, member->name);
 }
 
