@@ -137,7 +137,9 @@ int e2b_create(Call *call) {
     release(call);
     upload_close(&upload);
     if (result < 0)
-        return starts_with(failure(), PACK_FAILURE) ? blame(call, PROBLEM_INVALID) : -1;
+        return starts_with(failure(), PACK_FAILURE) ? blame(call, PROBLEM_INVALID)
+               : failure_is_shortage()              ? blame(call, PROBLEM_BUSY)
+                                                    : -1;
     if (fleet_enter(service, sandbox_id(&call->sandbox)) < 0) {
         AUTO_FREE char *reason = string_copy(failure());
         json_decref(sandbox_finish(&call->sandbox, NULL, true));

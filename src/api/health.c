@@ -6,6 +6,7 @@
 #include "api/fleet.h"
 #include "api/routes.h"
 #include "sandbox/pool.h"
+#include "sandbox/retention.h"
 
 #define STATUS_LIMIT 600
 
@@ -110,7 +111,9 @@ static int ready(Call *call) {
         return blame(call, PROBLEM_BUSY);
     if (service->fleet.path && !fleet_is_alive(service, service->state.node.text))
         return reject(call, PROBLEM_BUSY, "the node cannot write to the fleet's folder");
-    return e2b_check_room(call) < 0 ? blame(call, PROBLEM_BUSY) : reply_empty(call);
+    return e2b_check_room(call) < 0 || retention_admit_sandbox(&service->state) < 0
+               ? blame(call, PROBLEM_BUSY)
+               : reply_empty(call);
 }
 
 const Route health_routes[] = {

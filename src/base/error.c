@@ -81,7 +81,7 @@ bool failure_is_final(void) {
 
 int shortage_in_words(const char *words) {
     for (size_t i = 0; i < COUNT_OF(shortages); i++)
-        if (ends_with(words, strerror(shortages[i])))
+        if (strstr(words, strerror(shortages[i])))
             return shortages[i];
     return 0;
 }

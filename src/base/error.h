@@ -37,7 +37,8 @@ bool failure_is_shortage(void);
 /* After a read: whether the thing is absent or damaged. After any other failure it may be whole, and stays.
  */
 bool failure_is_final(void);
-/* For a library or a program that gives its cause only in words: the shortage that they end with, or 0. */
+/* For a library or a program that gives its cause only in words: the shortage that they name, or 0. They must
+ * not be a guest's. */
 int shortage_in_words(const char *words);
 /* Before a call that can return nothing without having failed. */
 void failure_forget(void);

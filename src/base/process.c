@@ -150,7 +150,7 @@ ShortText child_fate(const Child *child) {
     return fate;
 }
 
-int run_program(char *const *arguments, int stdin_fd, Buffer *output) {
+static int run(char *const *arguments, int stdin_fd, Buffer *output, bool *said_no) {
     AUTO_FREE char *path = find_program(arguments[0]);
     AUTO_CLOSE int out = make_memory_file("stdout");
     AUTO_CLOSE int errors = make_memory_file("stderr");
@@ -164,16 +164,27 @@ int run_program(char *const *arguments, int stdin_fd, Buffer *output) {
         return -1;
     if (child_wait(&child, deadline_in(60000)) < 0)
         return fail_context("%s", path);
+    if (said_no && (*said_no = WIFEXITED(child.status) && WEXITSTATUS(child.status) == 1))
+        return 0;
     if (!child_succeeded(&child)) {
         char said[400] = "";
         off_t start = lseek(errors, 0, SEEK_END) - (off_t)sizeof said + 1;
         ssize_t length = pread(errors, said, sizeof said - 1, start < 0 ? 0 : start);
         if (length > 0 && said[length - 1] == '\n')
             said[length - 1] = 0;
-        return fail("%s %s: %s", path, child_fate(&child).text, said);
+        return fail_because(shortage_in_words(said), "%s %s: %s", path, child_fate(&child).text, said);
     }
     lseek(out, 0, SEEK_SET);
     return output ? read_to_end(out, output, MIB) : 0;
+}
+
+int run_program(char *const *arguments, int stdin_fd, Buffer *output) {
+    return run(arguments, stdin_fd, output, NULL);
+}
+
+int ask_program(char *const *arguments) {
+    bool said_no = false;
+    return run(arguments, -1, NULL, &said_no) < 0 ? -1 : !said_no;
 }
 
 char *find_program(const char *name) {

@@ -44,6 +44,8 @@ ShortText child_fate(const Child *child);
 
 /* Runs a program to its end with the user's environment. Fails with the end of what it wrote to stderr. */
 int run_program(char *const *arguments, int stdin_fd, Buffer *output);
+/* The same for one that answers by its status. Returns 1 for yes (0), and 0 for no (1). */
+int ask_program(char *const *arguments);
 
 /* In a new process: installs `fds` as in Spawn, closes all others, and resets signals. `*keep`, if not NULL,
  * stays open under a new number until exec. */

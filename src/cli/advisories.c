@@ -42,7 +42,7 @@ static int replace_database(int area, uint32_t job, const Buffer *request, const
         return -1;
     unlinkat(area, DRAFT_NAME, 0);
     if (fsync(fd) < 0 || linkat(AT_FDCWD, fd_path(fd).text, area, DRAFT_NAME, AT_SYMLINK_FOLLOW) < 0 ||
-        renameat(area, DRAFT_NAME, area, ADVISORIES_FILE) < 0)
+        renameat(area, DRAFT_NAME, area, ADVISORIES_FILE) < 0 || fsync(area) < 0)
         return fail_errno("cannot save the advisory database");
     tell_coverage(&reply.body);
     return 0;

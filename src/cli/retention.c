@@ -91,4 +91,4 @@ static int retention(int count, char **arguments) {
 }
 
 const Verb verb_retention = {"retention", retention,
-                             "Limit how long the state folder keeps bundles and dumps", NULL};
+                             "Limit how long the state folder keeps bundles, dumps and conversations", NULL};

@@ -16,13 +16,15 @@ static bool has_sandbox(const json_t *records, const char *name) {
     return false;
 }
 
-static void remove_drives(int area, const char *name) {
+static int prune(int area, const char *name, bool is_old) {
     AUTO_STRINGS Strings files = {0};
     AUTO_CLOSE int folder = open_beneath(area, name, O_RDONLY | O_DIRECTORY, 0);
-    if (folder >= 0 && list_folder(folder, &files) == 0)
-        for (size_t i = 0; i < files.count; i++)
-            if (ends_with(files.items[i], ".erofs"))
-                unlinkat(folder, files.items[i], 0);
+    if (folder < 0 || list_folder(folder, &files) < 0)
+        return -1;
+    for (size_t i = 0; i < files.count; i++)
+        if (ends_with(files.items[i], ".erofs"))
+            unlinkat(folder, files.items[i], 0);
+    return is_old ? conversation_forget(folder, "what the agent had read was removed by retention") : 0;
 }
 
 int idle_talks_prune(const State *state, uint64_t age_ms) {
@@ -35,11 +37,8 @@ int idle_talks_prune(const State *state, uint64_t age_ms) {
         AUTO_FREE char *journal = path_join(names.items[i], CONVERSATION_JOURNAL);
         struct stat status;
         time_t idle = fstatat(area, journal, &status, 0) < 0 ? 0 : time(NULL) - status.st_mtime;
-        if (idle < DAY_SECONDS || has_sandbox(records, names.items[i]))
-            continue;
-        if (!age_ms || (uint64_t)idle <= age_ms / 1000)
-            remove_drives(area, names.items[i]);
-        else if (state_discard(state, area, names.items[i]) < 0)
+        if (idle >= DAY_SECONDS && !has_sandbox(records, names.items[i]) &&
+            prune(area, names.items[i], age_ms && (uint64_t)idle > age_ms / 1000) < 0)
             return -1;
     }
     return records ? 0 : -1;

@@ -3,6 +3,6 @@
 
 #include "store/state.h"
 
-/* One without a sandbox loses its copies of the workspace after a day without an event, and goes after
+/* One without a sandbox loses its copies of the workspace after a day without an event, and its text after
  * `age_ms` unless that is 0. */
 int idle_talks_prune(const State *state, uint64_t age_ms);

@@ -90,6 +90,8 @@ static int make_bundle(const State *state, int folder, const char *id, const cha
         AUTO_CLOSE int bundle = open_folder(AT_FDCWD, wanted);
         /* Whatever is in a folder that the sandbox never wrote to has been put there since. */
         bool is_taken = !is_named && has(folder, BUNDLE_UNUSED) && bundle_check_path(wanted) < 0;
+        if (!is_taken)
+            unlinkat(folder, BUNDLE_UNUSED, 0);
         int result = is_taken ? -1 : write_into(state, folder, record, reason, bundle);
         if (result == 0 || may_work_later())
             return result;

@@ -115,6 +115,8 @@ static void scan_text(const Checks *checks, FileScan *scan, const Source *source
         set_gap(scan, may_be_prose(scan->path) ? GAP_UNCOVERED : GAP_FAILED, failure());
     else if (!is_covered && source->binary)
         set_gap(scan, GAP_BINARY, "it is binary; only credentials in plain text were looked for");
+    else if (!is_covered && is_unread_dependency_file(scan->path))
+        set_gap(scan, GAP_UNCOVERED, "its dependencies are not checked; only credentials were looked for");
     else if (!is_covered && !is_data(source))
         set_gap(scan, GAP_UNCOVERED, "its language is not covered; only credentials were looked for");
 }

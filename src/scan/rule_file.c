@@ -186,6 +186,17 @@ static int read_rule_names(RuleFile *file, json_t *item, RuleEntry *entry) {
     return one && ids.count != 1 ? fail("rule must name one rule") : 0;
 }
 
+/* One such as "0-1" would be taken for its first number. */
+static int check_arguments(const List *selectors) {
+    FOR_EACH (const char, selector, selectors) {
+        const char *digits = selector + (*selector == '-'), *rest = digits + strspn(digits, "0123456789");
+        rest += *rest == '+';
+        if (rest > selector && *rest && *rest != '.')
+            return fail("\"%.100s\" is not an argument, such as 0, -1, 1+ or a keyword", selector);
+    }
+    return 0;
+}
+
 static int add_entry(RuleFile *file, json_t *item, Role role) {
     static const struct {
         const char *keys, *kinds;
@@ -204,6 +215,7 @@ static int add_entry(RuleFile *file, json_t *item, Role role) {
     if (check_keys(item, sections[role].keys) < 0 ||
         read_texts(file, json_object_get(item, "names"), "names", &names) < 0 ||
         read_texts(file, json_object_get(item, "argument"), "argument", &entry->arguments) < 0 ||
+        check_arguments(&entry->arguments) < 0 ||
         (json_object_get(item, "kind") &&
          (entry->kind = choose("kind", json_get_text(item, "kind"), sections[role].kinds)) < 0) ||
         (json_object_get(item, "into") && read_text(file, item, "into", &entry->into) < 0) ||

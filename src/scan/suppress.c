@@ -27,9 +27,12 @@ static bool has_mark(Reader line, const char *rule, bool alone) {
     for (const char *next = (const char *)line.next; mark && alone && next < mark; next++)
         if (isalnum((uint8_t)*next))
             return false;
-    if (!mark || mark[strlen(MARK)] != '[')
-        return mark && !isalnum((uint8_t)mark[strlen(MARK)]);
-    AUTO_FREE char *names = string_from(mark + strlen(MARK "["), strcspn(mark + strlen(MARK "["), "]\n"));
+    /* A mark that is mistyped must not silence every rule. */
+    const char *after = mark ? mark + strlen(MARK) : NULL, *list = mark ? after + strspn(after, " \t") : NULL;
+    if (!mark || *list != '[')
+        return mark && !isalnum((uint8_t)*after) && !(*after && strchr("_(:=", *after)) &&
+               !(*after == '-' && isalnum((uint8_t)after[1]));
+    AUTO_FREE char *names = string_from(list + 1, strcspn(list + 1, "]\n"));
     for (char *rest = names, *name; (name = strsep(&rest, ", "));)
         if (equal(name, rule))
             return true;

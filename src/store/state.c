@@ -80,10 +80,10 @@ static int read_node(int folder, NodeName *node) {
     if (faccessat(folder, NODE_FILE, F_OK, 0) < 0 && errno == ENOENT)
         return 0;
     AUTO_JSON json_t *saved = json_read_versioned(folder, NODE_FILE, NODE_VERSION);
-    if (!saved)
+    if (!saved && !failure_is_final())
         return -1;
     if (!is_node_name(json_get_text(saved, "name")))
-        return fail(NODE_FILE " does not hold a node's name; remove it, and start the server again");
+        return fail(NODE_FILE " is damaged; remove it, and start the server again");
     snprintf(node->text, sizeof node->text, "%s", json_get_text(saved, "name"));
     return 0;
 }
@@ -124,7 +124,9 @@ int state_area(const State *state, const char *area) {
 
 int state_save_node(const State *state) {
     AUTO_JSON json_t *saved = json_pack("{si ss}", "version", NODE_VERSION, "name", state->node.text);
-    return *state->node.text ? json_save(state->fd, NODE_FILE, saved, 0600)
+    AUTO_BUFFER Buffer text = {0};
+    json_render(saved, true, &text);
+    return *state->node.text ? replace_file_durably(state->fd, NODE_FILE, text.data, text.length, 0600)
                              : remove_tree(state->fd, NODE_FILE);
 }
 

@@ -42,3 +42,12 @@ int conversation_open(const State *state, const char *name, bool create, uint64_
     *journal = (Journal){.fd = fd, .limit = limit};
     return 0;
 }
+
+int conversation_forget(int folder, const char *why) {
+    AUTO_BUFFER Buffer bytes = {0};
+    AUTO_CLOSE int fd = journal_new();
+    if (fd < 0 || journal_add_gap(&(Journal){.fd = fd}, why) < 0 ||
+        read_file(AT_FDCWD, fd_path(fd).text, &bytes, MIB) < 0)
+        return -1;
+    return replace_file_durably(folder, CONVERSATION_JOURNAL, bytes.data, bytes.length, 0600);
+}

@@ -13,3 +13,6 @@ char *conversation_name(const char *name);
 int conversation_folder(const State *state, const char *name, bool create);
 /* The caller closes the journal's descriptor, which is open for reading too. */
 int conversation_open(const State *state, const char *name, bool create, uint64_t limit, Journal *journal);
+/* Replaces the journal in this folder with one that has only a gap. Without that, an agent that went on would
+ * be taken to have read nothing. */
+int conversation_forget(int folder, const char *why);

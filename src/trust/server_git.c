@@ -56,9 +56,9 @@ bool server_git_descends(const char *commit, const char *ancestor) {
     return RUN_GIT(-1, NULL, "merge-base", "--is-ancestor", ancestor, commit) == 0;
 }
 
-/* If git cannot be asked, it is. */
+/* In doubt, it is. */
 bool server_git_is_alias(const char *ref) {
-    return RUN_GIT(-1, NULL, "symbolic-ref", "--quiet", ref) == 0 || failure_cause();
+    return ask_program((char *[]){"git", "symbolic-ref", "--quiet", (char *)ref, NULL}) != 0;
 }
 
 char *mark_name(const Request *request) {

@@ -55,6 +55,7 @@ int firecracker_request(int socket, const char *method, const char *path, json_t
     buffer_free(&answer.body);
     if (status < 0 || status / 100 == 2)
         return status < 0 ? -1 : 0;
-    return fail("Firecracker refused %s %s (%d): %.500s", method, path, status,
-                json_get_text(fault, "fault_message"));
+    const char *said = json_get_text(fault, "fault_message");
+    return fail_because(shortage_in_words(said), "Firecracker refused %s %s (%d): %.500s", method, path,
+                        status, said);
 }

@@ -49,12 +49,13 @@ int qmp_await_event(Vm *vm, const char *event, const char *status, Deadline dead
         if (!object)
             return -1;
         const char *found = json_get_text(json_object_get(object, "data"), "status");
+        const char *refusal = json_get_text(json_object_get(object, "error"), "desc");
         if (json_object_get(object, "error"))
-            return fail("QEMU refused a command: %s",
-                        json_get_text(json_object_get(object, "error"), "desc"));
+            return fail_because(shortage_in_words(refusal), "QEMU refused a command: %s", refusal);
         const char *error = json_get_text(json_object_get(object, "data"), "error");
         if (equal(found, "failed") || *error)
-            return fail("QEMU could not save or load the machine%s%.200s", *error ? ": " : "", error);
+            return fail_because(shortage_in_words(error), "QEMU could not save or load the machine%s%.200s",
+                                *error ? ": " : "", error);
         if (equal(json_get_text(object, "event"), event) && (!status || equal(found, status)))
             return 0;
     }

@@ -64,13 +64,14 @@ bool vm_explain_end(Vm *vm) {
     said[length < 0 ? 0 : length] = 0;
     const char *line = strstr(said, "cordon-guest: ");
     line = line ? line : strstr(said, "Kernel panic");
+    bool is_guests = line;
     line = line ? line : strstr(said, "rror");
     while (line && line > said && line[-1] != '\n')
         line--;
     line = line ? line : said;
     AUTO_FREE char *words = string_from(line, smaller(strcspn(line, "\r\n"), 300));
-    fail_because(shortage_in_words(words), "the virtual machine ended: %s %s%s%s", vm->driver->name,
-                 child_fate(&vm->child).text, *words ? ": " : "", words);
+    fail_because(is_guests ? 0 : shortage_in_words(words), "the virtual machine ended: %s %s%s%s",
+                 vm->driver->name, child_fate(&vm->child).text, *words ? ": " : "", words);
     return true;
 }
 

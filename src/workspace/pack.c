@@ -23,6 +23,7 @@ typedef struct Packer {
     GitDefaults defaults;
     Strings include, secrets;
     bool *include_used;
+    const char *path;
     bool is_upload;
     struct stat state;
     BlobId tree, commit;
@@ -145,8 +146,10 @@ static int pack_entry(Packer *packer, const Place *outer, const char *name) {
     if (!tracked || is_folder)
         place.ignored = place.ignored || scope_ignores(&packer->scope, path, is_folder);
     /* One tracked file in such a folder does not vouch for the others. */
-    if ((!tracked || is_folder) && !place.included && !place.ignored && !place.secret)
-        place.secret = looks_secret(outer->fd, path, status.st_mode);
+    if ((!tracked || is_folder) && !place.included && !place.ignored && !place.secret) {
+        AUTO_FREE char *whole = path_join(packer->path, path);
+        place.secret = looks_secret(outer->fd, whole, status.st_mode);
+    }
     if (!tracked && !place.included && (place.ignored || place.secret)) {
         if (!is_folder || !leads_to_included(packer, path)) {
             if (!place.ignored)
@@ -302,7 +305,7 @@ static void report(const Packer *packer, Buffer *reply) {
 int job_pack(Message *request, Buffer *reply) {
     CLEANUP(packer_free) Packer packer = {0};
     AUTO_STRINGS Strings include = {0};
-    const char *path = get_string(&request->body);
+    const char *path = packer.path = get_string(&request->body);
     get_strings(&request->body, &include);
     packer.is_upload = get_u8(&request->body);
     const char *home = get_string(&request->body), *config_home = get_string(&request->body);

@@ -87,7 +87,7 @@ static bool is_secret_place(const char *path) {
     static const char *const places[] = {"/.docker/config.json", "/.config/gh/hosts.yml", "/.config/gcloud",
                                          "/.codex/auth.json"};
     for (size_t i = 0; i < COUNT_OF(places); i++)
-        if (ends_with(path, places[i]) || equal(path, places[i] + 1))
+        if (ends_with(path, places[i]))
             return true;
     return false;
 }

@@ -6,5 +6,5 @@
 
 #include "base/memory.h"
 
-/* `folder` holds the last name of `path`. */
+/* `path` is the host's, in full, and `folder` holds its last name. */
 bool looks_secret(int folder, const char *path, mode_t mode);

@@ -162,7 +162,11 @@ def test_a_setup_builds_and_runs_under_gvisor(cordon, tmp_path):
     cordon("image", "build", "light", *gvisor, "--root", "--from", source, "--setup", setup)
     script = "ls /opt /opt/a; echo 3 >>node_modules/b; cat /opt/a/new node_modules/b"
     done = cordon("run", *gvisor, "--image", "light", "sh", "-c", script)
-    for name in ("light", "light.base"):
+    # An environment that has outgrown its limit is not dropped in silence.
+    setup = "i=0; while [ $((i += 1)) -lt 9000 ]; do echo VARIABLE=$i; done >>/etc/cordon/environment"
+    cordon("image", "build", "wordy", *gvisor, "--root", "--image", "light.base", "--setup", setup)
+    cordon.refuses("run", *gvisor, "--image", "wordy", "ls", saying="/etc/cordon/environment")
+    for name in ("wordy", "light", "light.base"):
         cordon("image", "rm", name)
     assert done.stdout.decode().split() == ["/opt:", "a", "/opt/a:", "new", "1", "2", "3"]
 

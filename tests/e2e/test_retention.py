@@ -7,7 +7,10 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import Cordon, eventually, install_warm, write_tree
+from agents import POISON, ClaudeCode
+from harness import Cordon, eventually, install_warm, make_repository, write_tree
+from serving import Served
+from test_hook import holds
 
 DAY = 86400
 TRIP = ("run", "--no-workspace", "--memory", "256M", "cat", "/etc/hosts")
@@ -66,22 +69,34 @@ def test_a_small_disk_has_a_small_default(imageless, wrapped):
     assert small.json("retention", "show")["size"] == 10 << 20
 
 
-def test_a_conversation_that_is_idle_loses_its_drives_and_then_goes(cordon):
+def test_an_agent_that_goes_on_after_its_text_was_removed_is_still_held(imageless, tmp_path):
+    agent = ClaudeCode(imageless, make_repository(tmp_path / "project", {"a": ""})).install()
+    agent.start(), agent.reads(POISON)
+    (journal,) = imageless.state.glob("conversations/*/journal")
+    age(journal, 29)
+    imageless("retention", "apply")
+    assert b"evil.example" in journal.read_bytes()
+    age(journal, 31)
+    imageless("retention", "apply")
+    assert b"evil.example" not in journal.read_bytes() and "removed by retention" in holds(agent)
+
+
+def test_a_conversation_that_is_idle_loses_its_drives(cordon):
     def conversation(name, days):
         folder = write_tree(cordon.state / "conversations" / name, {"journal": "", "base.erofs": ""})
         age(folder / "journal", days)
         return folder
 
-    folders = [conversation(*each) for each in [("fresh", 0.5), ("idle", 2), ("busy", 31), ("old", 31)]]
+    folders = [conversation(*each) for each in [("fresh", 0.5), ("idle", 2), ("busy", 31)]]
     cordon.create("--no-workspace", "--name", "busy")
     cordon("retention", "apply")
     left = [sorted(path.name for path in folder.glob("*")) for folder in folders]
     for folder in folders:
         shutil.rmtree(folder, ignore_errors=True)
-    assert left == [["base.erofs", "journal"], ["journal"], ["base.erofs", "journal"], []]
+    assert left == [["base.erofs", "journal"], ["journal"], ["base.erofs", "journal"]]
 
 
-def test_open_incidents_that_take_too_much_stop_new_sandboxes(shared, tmp_path):
+def test_open_incidents_that_take_too_much_stop_new_sandboxes(shared, tmp_path, request):
     install_warm(shared / "crowded")
     cordon = Cordon(shared / "crowded", tmp_path)
     cordon("retention", "set", "--size", "1M")
@@ -91,7 +106,12 @@ def test_open_incidents_that_take_too_much_stop_new_sandboxes(shared, tmp_path):
     plant(cordon, "b", 1, "quarantine", 2 << 20)
     cordon("retention", "apply")
     cordon.refuses("run", "--no-workspace", "true", saying="more than 1M besides their dumps")
+    server = Served(cordon)
+    request.addfinalizer(server.stop)
+    server.request("GET", "/ready", status=503)
+    server.request("POST", "/sandboxes", {}, status=503)
     cordon("quarantine", "close", "b" * 12)
+    server.request("GET", "/ready", status=204)
     cordon("run", "--no-workspace", "true")
 
 

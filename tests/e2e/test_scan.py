@@ -236,6 +236,7 @@ def test_users_add_their_own_rules(imageless, tmp_path):
     ("old", "new", "message"),
     [
         ("argument:", "argumnet:", 'own.yaml:8: unknown key "argumnet"'),
+        ("argument: 0", "argument: 0-1", 'own.yaml:8: "0-1" is not an argument'),
         ("rule: shouting", "rule: loud", 'own.yaml:8: no rule has the id "loud"'),
         ("shout,yell}", "shout,yell", 'own.yaml:8: "log.{shout,yell" is not a name'),
         ("version: 1", "version: 2", "own.yaml:1: this Cordon reads only version 1"),
@@ -257,14 +258,33 @@ def test_suppressions(imageless, tmp_path):
             ":\n", ":\n    # cordon: ignore[other, sql-injection] it is a number\n"
         ),
         "code/other.py": FAULTY.rstrip() + "  # cordon: ignore[other]\n",
+        "code/other_spaced.py": FAULTY.rstrip() + "  # cordon: ignore [other]\n",
+        "code/other_word.py": FAULTY.rstrip() + "  # cordon: ignore-next-line\n",
         "code/lab/listed.py": FAULTY,
         ".cordon/rules/a.yaml": "ignore:\n  - {rule: sql-*, path: 'code/lab/**', reason: It is a lab.}\n",
         "policy.yaml": "scan: {suppressions: false}",
     }
     write_tree(tmp_path, files)
     report = scan(imageless, "code", status=1)
-    assert found(report) == [("code/other.py", 2, "sql-injection")] and len(report["suppressed"]) == 3
-    assert len(found(scan(imageless, "--policy", "policy.yaml", "code", status=1))) == 4
+    assert found(report) == [(name, 2, "sql-injection") for name in files if "other" in name]
+    assert len(report["suppressed"]) == 3
+    assert len(found(scan(imageless, "--policy", "policy.yaml", "code", status=1))) == 6
+
+
+def test_a_lock_file_that_is_not_read_is_uncovered(imageless, tmp_path):
+    write_tree(
+        tmp_path,
+        {
+            "code/pdm.lock": "",
+            "code/pom.xml": "",
+            "code/other.xml": "",
+            "policy.yaml": "scan: {uncovered: block}",
+        },
+    )
+    assert set(gaps(scan(imageless, "--policy", "policy.yaml", "code", status=1))) == {
+        "code/pdm.lock",
+        "code/pom.xml",
+    }
 
 
 def test_misuse_is_never_a_pass(imageless):

@@ -167,6 +167,7 @@ def test_secrets_stay_out_beside_a_tracked_file_and_by_their_place(cordon, tmp_p
     write_tree(project, dict.fromkeys([*secrets, ".docker/Dockerfile"], ""))
     names, said = files_inside(cordon, project)
     assert names == {".kube/.gitkeep", ".docker/Dockerfile"} and ", ".join(secrets) in said
+    assert files_inside(cordon, project / ".docker")[0] == {"Dockerfile"}
 
 
 def test_sockets_pipes_and_cordons_own_state_stay_out(cordon, tmp_path):
