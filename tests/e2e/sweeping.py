@@ -83,7 +83,8 @@ def exhaust_descriptors(rig):
     resource.prlimit(pid, resource.RLIMIT_NOFILE, (first_free, before[1]))
 
     def restore():
-        for other in rig.processes():
+        # The kernel's lists of children can miss one while another ends.
+        for other in {pid, *rig.processes()}:
             if program_of(other) in (SUPERVISOR, SERVER):
                 with contextlib.suppress(ProcessLookupError):
                     resource.prlimit(other, resource.RLIMIT_NOFILE, before)
@@ -164,11 +165,11 @@ class Ending:
 
 
 def settle(condition, patience=None):
-    """Waits for it. Whoever needs it to hold checks that, with a better message."""
+    """Waits for it, and returns whether it came to hold."""
     deadline = time.monotonic() + (patience or PATIENCE)
     for pause in itertools.count(1):
-        if condition() or time.monotonic() > deadline:
-            return
+        if (holds := condition()) or time.monotonic() > deadline:
+            return holds
         time.sleep(min(pause / 500, 0.1))
 
 
@@ -290,8 +291,8 @@ class Rig:
             helpers = {pid for pid in allowed if re.search("workspace|scanner|alerts", program_of(pid))}
             return [program_of(pid) for pid in self.processes() if pid not in allowed - helpers]
 
-        settle(lambda: not others(), self.patience)
-        assert not others(), f"processes are left: {others()}"
+        # Not asked again: a command that outlives its client starts a worker when it ends.
+        assert settle(lambda: not others(), self.patience), f"processes are left: {others()}"
 
     def check_files(self, sandboxes):
         """Whatever a killed process leaves may wait for the next command."""
