@@ -87,7 +87,8 @@ int shortage_in_words(const char *words) {
 }
 
 void failure_forget(void) {
-    latest.cause = *latest.text = 0;
+    latest.cause = 0;
+    *latest.text = 0;
 }
 
 int fail_if_ever_short(void) {
