@@ -78,9 +78,13 @@ char *branch_pattern_item(const char *text) {
 }
 
 char *api_item(const char *text) {
-    if (!equal(text, "auto") && (!starts_with(text, "https://") || !text[8] || strpbrk(text, " \t\r\n@?#")))
+    size_t length = strlen(text);
+    if (!equal(text, "auto") &&
+        (!starts_with(text, "https://") || strchr("/", text[8]) || strpbrk(text, " \t\r\n@?#")))
         return fail("an https:// URL without a login is needed, or auto"), NULL;
-    return string_from(text, strlen(text) - ends_with(text, "/"));
+    while (text[length - 1] == '/')
+        length--;
+    return string_from(text, length);
 }
 
 char *login_item(const char *text) {

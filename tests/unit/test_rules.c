@@ -2,6 +2,7 @@
 #include "policy/credential.h"
 #include "policy/items.h"
 #include "policy/policy.h"
+#include "policy/remote.h"
 #include "tests/unit/unit.h"
 
 static AddressKind classify(const char *text) {
@@ -56,6 +57,12 @@ TEST(a_raw_address_is_refused_in_any_spelling) {
         assert_int_equal(host_normalise(*text, strlen(*text), &host), HOST_MALFORMED);
     assert_int_equal(host_normalise("a.test\0.b", 9, &host), HOST_MALFORMED);
     assert_int_equal(host_normalise("1.2.3.4a", 8, &host), HOST_NAME);
+}
+
+TEST(an_api_address_ends_in_no_slash) {
+    AUTO_FREE char *normal = api_item("https://a.test/v3//");
+    assert_string_equal(normal, "https://a.test/v3");
+    assert_fails(api_item("https:///") ? 0 : -1, "https:// URL");
 }
 
 TEST(rules_have_one_normal_form) {
@@ -158,7 +165,7 @@ TEST(credentials_are_told_from_everyday_values) {
 RUN_TESTS(cmocka_unit_test(addresses_are_classified),
           cmocka_unit_test(only_a_named_host_may_be_private_and_none_the_metadata_service),
           cmocka_unit_test(a_raw_address_is_refused_in_any_spelling),
-          cmocka_unit_test(rules_have_one_normal_form),
+          cmocka_unit_test(rules_have_one_normal_form), cmocka_unit_test(an_api_address_ends_in_no_slash),
           cmocka_unit_test(a_wildcard_covers_only_what_is_below_it),
           cmocka_unit_test(a_denied_host_is_refused_before_any_request_is_read),
           cmocka_unit_test(the_organisations_rules_bound_the_users),
