@@ -40,10 +40,13 @@ static int parse_path(const char *path, Rule *rule) {
                         path, *next);
     if (strstr(path, "//") || strstr(path, "/../") || strstr(path, "/./") || ends_with(path, "/.."))
         return fail("the path %s has an empty, . or .. segment", path);
-    size_t length = strlen(path);
-    while (length > 0 && path[length - 1] == '*' && strspn(path + length - 2, "/*") >= 2)
+    size_t length = strlen(path) - ends_with(path, "/");
+    while (length > 2 && starts_with(path + length - 2, "**"))
         length--;
-    length -= length > 0 && path[length - 1] == '/';
+    /* A path covers what is below it anyway. But after another *, the last one asks for a further segment. */
+    if (length >= 2 && starts_with(path + length - 2, "/*") &&
+        !(length >= 4 && starts_with(path + length - 4, "/*")))
+        length -= 2;
     if (memmem(path, length, "**", 2))
         return fail(
             "the path %s has ** before its end; * stands for a part of one segment, and nothing for several",

@@ -73,6 +73,8 @@ TEST(rules_have_one_normal_form) {
                                            {"https://site.test/", "site.test:443"},
                                            {"get, post site.test/a/*", "GET,POST site.test/a"},
                                            {"site.test/a/**", "site.test/a"},
+                                           {"site.test/*/", "site.test"},
+                                           {"site.test/a/*/**", "site.test/a/*/*"},
                                            {"TCP://db.test:5432", "tcp://db.test:5432"}};
     static const char *const mistakes[][2] = {{"*", "every host"},
                                               {"a.*.test", "can only lead"},
