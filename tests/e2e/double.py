@@ -99,7 +99,7 @@ def details(path, kind=FILE, size=1):
 
 
 def member(name, depth=0, kind=FILE, shared=0):
-    return record("member", string(name) + struct.pack("<IB3IQII", depth, kind, 0o644, 0, 0, 0, 0, shared))
+    return record("member", string(name) + struct.pack("<IB3IQII", depth, kind, 0o755, 0, 0, 0, 0, shared))
 
 
 def data(content):

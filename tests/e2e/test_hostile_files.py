@@ -235,7 +235,8 @@ def test_folders_on_the_way_to_an_artifact_count(shared):
         top = b"".join(entry(f"{number:02}", FOLDER) for number in range(12))
         return (top if not path else entry("d", FOLDER) if path.count("/") < 100 else entry("a.log")) + done()
 
-    with besieged(shared, files={"list": answer}) as host:
+    # Removing what was taken needs a descriptor for each level.
+    with besieged(shared, files={"list": answer}, descriptors={"supervisor": 220, "workspace": 220}) as host:
         host.run("--artifact", "**/*.log", saying="larger than the limit allows")
         assert host.bundle.result["artifacts"] > 0
 

@@ -178,7 +178,9 @@ def test_where_it_was_wrong(rig, kind, points):
     operation = kind(rig)
     for point in points:
         try_point(rig, operation, point)
-        assert rig.has_struck, f"{point} was not reached"
+        # Where /dev/kvm does not open, nothing is probed.
+        is_there = point.match != "probe-" or os.access("/dev/kvm", os.R_OK | os.W_OK)
+        assert rig.has_struck == is_there, f"{point} was not reached"
     operation.close()
 
 
