@@ -6,7 +6,7 @@ from itertools import repeat
 
 import double as wire
 import pytest
-from besieged import MIB, POLICY, besieged
+from besieged import DESCRIPTORS, MIB, POLICY, besieged
 from double import FOLDER, TRAP, data, details, done, entry, link, member, stirred, tree, u32
 from harness import git, read_tree, write_tree
 
@@ -223,9 +223,13 @@ def test_a_lie_fails_a_copy_in(shared, answers, complaint):
         host("cp", host.project / "kept", f"{host.id}:there", status=125, saying=complaint)
 
 
+# Whoever writes, hashes or removes a tree has a descriptor for each of its up to 200 levels.
+DEEP = {"supervisor": 200 + DESCRIPTORS, "workspace": 220}
+
+
 def test_folders_without_end_are_cut_off(shared):
     answer = entry("d", FOLDER) + done()
-    with besieged(shared, files={"touched": answer, "list": answer}, descriptors={"workspace": 220}) as host:
+    with besieged(shared, files={"touched": answer, "list": answer}, descriptors=DEEP) as host:
         host.run("--artifact", "**", saying="its path is too long")
         assert len(list(os.walk(host.bundle.path / "artifacts"))) == 201
 
@@ -235,8 +239,7 @@ def test_folders_on_the_way_to_an_artifact_count(shared):
         top = b"".join(entry(f"{number:02}", FOLDER) for number in range(12))
         return (top if not path else entry("d", FOLDER) if path.count("/") < 100 else entry("a.log")) + done()
 
-    # Removing what was taken needs a descriptor for each level.
-    with besieged(shared, files={"list": answer}, descriptors={"supervisor": 220, "workspace": 220}) as host:
+    with besieged(shared, files={"list": answer}, descriptors=DEEP) as host:
         host.run("--artifact", "**/*.log", saying="larger than the limit allows")
         assert host.bundle.result["artifacts"] > 0
 
